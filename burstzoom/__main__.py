@@ -1,0 +1,3 @@
+from burstzoom.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Bursts with known truth, for training and benchmarks."""

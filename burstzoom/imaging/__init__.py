@@ -1,0 +1,1 @@
+"""Imaging maths: pure tensor functions, with no files and no terminal."""
