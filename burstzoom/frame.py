@@ -5,11 +5,13 @@ every quad, so a mosaic or monochrome frame has 4 planes and a full-colour frame
 mirrored row or column until it starts on red, which makes its planes R, G, G, B whatever the camera's order.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
+from burstzoom.camera import Camera
 from burstzoom.geometry import Box
 
 BAYER = np.array([0, 1, 1, 2]).reshape(4, 1, 1)
@@ -17,10 +19,19 @@ FULL_COLOUR = np.arange(3).repeat(4).reshape(12, 1, 1)
 MONOCHROME = np.ones((4, 1, 1), int)
 
 
+class Counts(Protocol):
+    """An array, or something that fetches parts of one from disk."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, index: tuple[slice, slice, slice], /) -> np.ndarray: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     path: Path
-    counts: np.ndarray  # (planes, rows, columns) uint16, linear, black not subtracted
+    counts: Counts  # (planes, rows, columns) uint16, linear, black not subtracted
     colours: np.ndarray  # (planes, p, p): 0 red, 1 green, 2 blue, repeating every p quads (X-Trans: 3)
     black_dn: np.ndarray  # (planes,)
     white_dn: float  # the count that stands for 1
@@ -30,6 +41,7 @@ class Frame:
     exposure: float | None = None  # time × ISO / f-number², as far as the file tells
     iso: float | None = None
     noise_profile: tuple[float, float] | None = None  # (shot, read): variance = shot × signal + read, white at 1
+    camera: Camera = field(default_factory=Camera)
 
     @property
     def quads(self) -> tuple[int, int]:

@@ -1,0 +1,92 @@
+"""The terminal: bars, notes and tables. Results go to standard output, and all else to standard error."""
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import click
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from burstzoom.progress import Progress
+
+_PLAIN_INTERVAL_S = 10
+
+
+def printable(text: str) -> str:
+    """Text with control characters spelled out, since a file name must not steer the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in text)
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*columns, box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)  # in a pipe, no path is broken across lines
+    with console.capture() as capture:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+class TerminalProgress(Progress):
+    """A bar with the time left, or when piped a plain line now and then. Use it in a `with` block."""
+
+    def __init__(self) -> None:
+        self._bar = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeRemainingColumn(),
+            bars.TextColumn("left"),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+        )
+        self._is_live = sys.stderr.isatty()
+        self._task = self._bar.add_task("", visible=False)
+        self._step, self._done = "", 0.0
+        self._started = self._printed = time.monotonic()
+        self._notes: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._hide()
+
+    def advance(self, step: str, done: float, total: float) -> None:
+        now = time.monotonic()
+        if step != self._step or done < self._done:
+            self._step, self._started = step, now
+            self._bar.reset(self._task, total=total, description=printable(step), visible=True)
+        self._done = done
+        if self._is_live:
+            self._bar.update(self._task, completed=done, total=total)
+            self._bar.start()
+        elif now - max(self._printed, self._started) > _PLAIN_INTERVAL_S and 0 < done < total:
+            self._printed = now
+            self._print(f"{step}: {done / total:.0%}, about {(now - self._started) * (total - done) / done:.0f} s left")
+
+    def note(self, message: str) -> None:
+        if message not in self._notes:  # a batch would repeat its advice for each burst
+            self._notes.add(message)
+            self._print(message)
+
+    def result(self, line: str) -> None:
+        """Print a line to standard output, clear of the bar."""
+        self._hide()
+        click.echo(printable(line))
+
+    def _print(self, message: str) -> None:
+        self._hide()
+        click.echo(printable(message), err=True)
+
+    def _hide(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

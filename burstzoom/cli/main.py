@@ -1,0 +1,51 @@
+"""The `burstzoom` command. Nothing that it imports here may load torch, or `--help` would take seconds."""
+
+import io
+import logging
+import signal
+import sys
+
+import click
+from PIL import Image
+
+from burstzoom import __version__
+from burstzoom.cli.display import printable
+from burstzoom.cli.enhance import enhance
+from burstzoom.errors import BurstzoomError, SettingsError
+from burstzoom.settings import MAX_FRAME_PIXELS
+
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> None:
+        """Turn errors that a user can fix into a message and an exit status."""
+        try:
+            super().invoke(context)
+        except BurstzoomError as error:
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            context.exit(2 if isinstance(error, SettingsError) else 1)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            context.exit(_INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__, prog_name="burstzoom")
+def commands() -> None:
+    """Merge a hand-held raw burst into one larger, sharper, cleaner picture."""
+
+
+commands.add_command(enhance)
+
+
+def main() -> None:
+    """Set up what belongs to the whole process, and run a command."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot spell every file name
+    for library in ("exifread", "tifffile"):  # they remark on every odd tag, and what matters is raised anyway
+        logging.getLogger(library).disabled = True
+    Image.MAX_IMAGE_PIXELS = MAX_FRAME_PIXELS
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
+    commands(prog_name="burstzoom")
