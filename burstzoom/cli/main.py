@@ -11,6 +11,7 @@ from PIL import Image
 from burstzoom import __version__
 from burstzoom.cli.display import printable
 from burstzoom.cli.enhance import enhance
+from burstzoom.cli.train import train
 from burstzoom.errors import BurstzoomError, SettingsError
 from burstzoom.settings import MAX_FRAME_PIXELS
 
@@ -37,6 +38,7 @@ def commands() -> None:
 
 
 commands.add_command(enhance)
+commands.add_command(train)
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ import tifffile
 from burstzoom.files import cr3
 from burstzoom.files.tags import ASCII, NUMBER_FORMATS, RATIONAL, SRATIONAL, Tag, Tags, text
 
-MAKE, MODEL, ORIENTATION, SOFTWARE, HISTORY = 271, 272, 274, 305, 37395
+MAKE, MODEL, ORIENTATION, SOFTWARE = 271, 272, 274, 305
 EXPOSURE_TIME, F_NUMBER, ISO, FOCAL_LENGTH, SERIAL = 33434, 33437, 34855, 37386, 42033
 TAKEN, TAKEN_FRACTION = 36867, 37521
 EXIF_DIRECTORY, GPS_DIRECTORY = 34665, 34853
@@ -27,7 +27,7 @@ CARRIED_EXIF = (
     *(TAKEN, 36868, 36880, 36881, 36882, 37520, TAKEN_FRACTION, 37522),  # times and time zones
     *(41985, 41986, 41987, 41989, 41990, *range(42032, 42038)),  # modes, owner, body and lens
 )
-_READ = frozenset((*CARRIED_MAIN, *CARRIED_EXIF, ORIENTATION, SOFTWARE, HISTORY))
+_READ = frozenset((*CARRIED_MAIN, *CARRIED_EXIF, ORIENTATION, SOFTWARE))
 _JPEG_HEADER_BYTES = 2**17
 
 
@@ -44,6 +44,10 @@ class Exif:
         """A tag's first value if it is positive, since cameras write 0 for what they do not know."""
         numbers = self.tags[code].numbers if code in self.tags else ()
         return numbers[0] if numbers and 0 < numbers[0] < math.inf else None
+
+    @property
+    def is_own_result(self) -> bool:
+        return self.text(SOFTWARE).startswith(f"{SOFTWARE_NAME} ")
 
     @property
     def taken_s(self) -> float | None:
@@ -78,9 +82,7 @@ def read_exif(path: Path) -> Exif:
             _gather(exif, _embedded_jpeg(file, preview.field_offset))
         elif start.startswith(b"II+\0"):  # BigTIFF, which exifread lacks; enough to know a result of ours
             file.seek(0)
-            tags = tifffile.TiffFile(file).pages.first.tags
-            exif.tags[SOFTWARE] = text(tags[SOFTWARE].value)
-            exif.tags[HISTORY] = text(tags[EXIF_DIRECTORY].value["ImageHistory"])
+            exif.tags[SOFTWARE] = text(tifffile.TiffFile(file).pages.first.software)
         else:
             _gather(exif, file)
     return exif

@@ -6,7 +6,7 @@ from pathlib import Path
 from burstzoom.errors import FrameError
 from burstzoom.files import cr3, libraw, read_photo
 from burstzoom.files.dng import open_dng
-from burstzoom.files.exif import ORIENTATION, SOFTWARE, SOFTWARE_NAME, Exif, read_exif
+from burstzoom.files.exif import ORIENTATION, Exif, read_exif
 from burstzoom.files.orientation import Orientation
 from burstzoom.files.sensor import COPY_AGAIN, blaming, check_size
 
@@ -36,7 +36,7 @@ def read_header(path: Path) -> Header:
         if not path.stat().st_size:
             raise FrameError(f"{path}: is empty. {COPY_AGAIN}")
         exif = read_exif(path)
-        if exif.text(SOFTWARE).startswith(f"{SOFTWARE_NAME} "):
+        if exif.is_own_result:
             raise OwnResultError(f"{path}: is a result of burstzoom, not a frame.")
         orientation = Orientation.from_exif(exif.number(ORIENTATION))
         if is_photo(path):

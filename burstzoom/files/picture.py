@@ -20,7 +20,7 @@ class Picture:
     bands: Iterable[np.ndarray]  # from the top, each (rows, width, 3) uint16; read once
     space: Space | None  # None for camera values
     source: exif.Exif  # the reference frame's
-    history: str  # how the picture was made
+    comment: str  # ASCII
 
     @property
     def profile(self) -> bytes | None:
@@ -29,12 +29,12 @@ class Picture:
     def tags(self, *, is_jpeg: bool = False) -> Directory:
         """The main directory's descriptive tags, with the Exif and GPS directories."""
         details = _pick(self.source.tags, exif.CARRIED_EXIF) | {
-            exif.HISTORY: text(self.history),
+            37510: Tag(UNDEFINED, b"ASCII\0\0\0" + self.comment.encode("ascii")),
             36864: Tag(UNDEFINED, b"0232"),  # Exif's version
             40960: Tag(UNDEFINED, b"0100"),  # Flashpix's, which Exif requires
             40961: shorts(1 if self.space == SRGB else 65535),
         }
-        main = _pick(self.source.tags, exif.CARRIED_MAIN) | {
+        main: Directory = _pick(self.source.tags, exif.CARRIED_MAIN) | {
             exif.ORIENTATION: shorts(1),
             exif.SOFTWARE: text(f"{exif.SOFTWARE_NAME} {__version__}"),
             282: rationals([300]),  # pixels an inch, across and down

@@ -75,7 +75,7 @@ def merge(
         if reports:
             report_files[0].write(describe(task, plan, render, faults).encode())
             sheet = draw_report(plan, render, model, settings, device)
-            write_jpeg(report_files[1], Picture(sheet.shape[:2], [sheet], SRGB, Exif(), picture.history))
+            write_jpeg(report_files[1], Picture(sheet.shape[:2], [sheet], SRGB, Exif(), picture.comment))
     used = sum(frame.used for frame in plan.frames)
     return Outcome(
         "written", task.burst.paths, task.path, task.size, render.advice, used, describe_device(device), reports=reports

@@ -7,10 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from burstzoom.files.exif import HISTORY, read_exif
+from burstzoom.files.exif import read_exif
 from burstzoom.settings import EnhanceSettings
 
 _SAMPLE_BYTES = 2**15
+_END_BYTES = 2**22
 _MAX_NAMES_BYTES = 30_000  # a JPEG has 64 KiB for all its Exif
 _SHAPING_SETTINGS = ("scale", "method", "reference", "frames", "crop", "color", "exposure", "sharpen", "gps")
 
@@ -37,7 +38,15 @@ def make_record(paths: list[Path], settings: EnhanceSettings) -> Record:
 def read_record(path: Path) -> Record | None:
     """The record in a result, or None for any other file."""
     try:
-        return Record(**json.loads(read_exif(path).text(HISTORY))) if path.is_file() else None
+        if not (path.is_file() and read_exif(path).is_own_result):
+            return None
+        # It is Exif's UserComment, which exifread drops when long. Our writers put it at one end of the file.
+        with path.open("rb") as file:
+            ends = file.read(_END_BYTES)
+            file.seek(max(file.tell(), path.stat().st_size - _END_BYTES))
+            ends += file.read()
+        comment = ends[ends.index(b'{"frames": [') :].decode("latin-1")
+        return Record(**json.JSONDecoder().raw_decode(comment)[0])
     except (OSError, ValueError, TypeError, RecursionError):
         return None
 
