@@ -1,7 +1,6 @@
 """The `burstzoom` command. Nothing that it imports here may load torch, or `--help` would take seconds."""
 
 import io
-import logging
 import signal
 import sys
 
@@ -46,8 +45,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot spell every file name
-    for library in ("exifread", "tifffile"):  # they remark on every odd tag, and what matters is raised anyway
-        logging.getLogger(library).disabled = True
     Image.MAX_IMAGE_PIXELS = MAX_FRAME_PIXELS
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
     commands(prog_name="burstzoom")

@@ -1,6 +1,7 @@
 """The tags that are read from a frame and carried to the result."""
 
 import io
+import logging
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,6 +30,9 @@ CARRIED_EXIF = (
 )
 _READ = frozenset((*CARRIED_MAIN, *CARRIED_EXIF, ORIENTATION, SOFTWARE))
 _JPEG_HEADER_BYTES = 2**17
+
+for _library in ("exifread", "tifffile"):  # unless the program sets up logging, they would print on every odd tag
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from burstzoom.errors import FrameError
 from burstzoom.files.orientation import Orientation
-from burstzoom.files.sensor import COPY_AGAIN, Sensor, check_size, shift_pattern
+from burstzoom.files.sensor import COPY_AGAIN, Sensor, check_size
 from burstzoom.geometry import Box
 from burstzoom.spaces import SRGB
 
@@ -60,7 +60,9 @@ def read_sensor(path: Path) -> Sensor:
         black_dn = np.array(raw.black_level_per_channel, float)
         pattern = None
         if (cell := raw.raw_pattern) is not None and raw.num_colors == 3:
-            indices = shift_pattern(cell, sizes.left_margin + view.x, sizes.top_margin + view.y)
+            # Asked pixel by pixel: `raw_pattern` starts in the margin, where LibRaw makes up X-Trans colours.
+            top, left = sizes.top_margin + view.y, sizes.left_margin + view.x
+            indices = np.reshape([raw.raw_color(top + y, left + x) for y, x in np.ndindex(cell.shape)], cell.shape)
             pattern, black_dn = np.where(indices == 3, 1, indices), black_dn[indices][None]
         else:
             black_dn = black_dn[: len(counts), None, None]

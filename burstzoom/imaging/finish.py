@@ -114,7 +114,7 @@ class PictureFinish(Finish):
     ) -> None:
         camera, self._view = frame.camera, frame.view
         self._warp = camera.lens.warp
-        gains = gain_grid(camera.lens, (frame.view.height, frame.view.width), vignette=True)
+        gains = gain_grid(camera.lens, (frame.view.height, frame.view.width))
         self._highlights = _Highlights(frame, clip_level, gains, device)
         white, exposure = self._highlights.white, 2**exposure_stops
         to_space = np.linalg.inv(space.to_xyz) @ SRGB.to_xyz @ camera.to_srgb
@@ -124,7 +124,7 @@ class PictureFinish(Finish):
             self._matrix = _tensor(matrix * exposure * 65535, device)
             return
         self._matrix = _tensor(matrix * _TABLE_STEPS**2, device)
-        self._table = _tone_table(space, white, 2**camera.baseline_stops * display_gain, exposure).to(device)
+        self._table = _tone_table(space, white * display_gain, 2**camera.baseline_stops, exposure).to(device)
         self._sharpen, self._luma = sharpen, space.to_xyz[1].tolist()
         if sharpen:
             sigma_px = _SHARPEN_SIGMA_PX * min(scale, _MAX_SHARPEN_SCALE)
@@ -166,11 +166,13 @@ def _tone_table(space: Space, white: float, gain: float, exposure: float) -> Ten
     """The output's bits, as int16, for each square root of a share of `white`."""
     top = white * gain * exposure
     peak = min(1, max(1, white * gain) * exposure)  # blown areas are white unless the user darkens the picture
-    knee = min(max(0.5, min(gain * exposure / 4, 0.85)) * peak, top / 2)
+    knee = min(max(0.5, min(gain * exposure / 4, 0.8)) * peak, top / 2)
     linear = top * ((torch.arange(_TABLE_STEPS + 1, dtype=torch.float64) + 0.5) / _TABLE_STEPS) ** 2
-    # Reinhard's curve with a white point: it leaves the knee at slope 1, and reaches the peak at the top.
-    over, most = (linear - knee).relu() / (peak - knee), (top - knee) / (peak - knee)
-    toned = linear.clamp(max=knee) + (peak - knee) * over * (1 + over / most**2) / (1 + over)
+    # The shoulder is a logarithm, bent so that it leaves the knee at slope 1 and reaches the peak at the top.
+    bends = np.linspace(-20, 20, 4000)
+    bend = float(np.interp((top - knee) / (peak - knee), np.expm1(bends) / bends, bends)) or 1e-9
+    shoulder = torch.log1p(math.expm1(bend) * (linear - knee).relu() / (top - knee)) / bend
+    toned = linear.clamp(max=knee) + (peak - knee) * shoulder
     encoded = srgb_encode(toned) if space.gamma is None else toned ** (1 / space.gamma)
     encoded[0] = 0
     return (encoded.clamp(0, 1) * 65535).round().to(torch.uint16).view(torch.int16)

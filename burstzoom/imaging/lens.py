@@ -10,9 +10,9 @@ from burstzoom.camera import Lens, Radial
 _VIGNETTE_NODES = 129
 
 
-def gain_grid(lens: Lens, size: tuple[int, int], *, vignette: bool) -> np.ndarray | None:
-    """Shading, and vignetting if asked, from edge to edge of a picture of `size`: (3, rows, columns)."""
-    if lens.vignette is None or not vignette:
+def gain_grid(lens: Lens, size: tuple[int, int]) -> np.ndarray | None:
+    """Shading and vignetting together, from edge to edge of a picture of `size`: (3, rows, columns)."""
+    if lens.vignette is None:
         return lens.shading
     shading = np.ones((3, _VIGNETTE_NODES, _VIGNETTE_NODES)) if lens.shading is None else lens.shading
     ys, xs = (np.linspace(0, side, nodes) for side, nodes in zip(size, shading.shape[1:]))
