@@ -149,6 +149,39 @@ def test_darkness_clipped_at_zero_is_not_damage(tmp_path):
     assert load(write_raw(tmp_path / "a.dng", counts, {dng.BLACK: shorts(0)})).window().sum() == counts.sum()
 
 
+def test_a_sensor_that_clips_below_its_white_level_is_found_out(tmp_path):
+    random = np.random.default_rng(0)
+    ramp = expose(np.tile(np.linspace(0.3, 1.2, 300), (200, 1)), random)
+    assert load(write_raw(tmp_path / "a.dng", ramp, {})).clip_dn == WHITE_DN
+    assert 3490 < load(write_raw(tmp_path / "a.dng", ramp.clip(0, 3500), {})).clip_dn <= 3500
+    for shot in (0, 1e-6, 2e-5, 1e-3):
+        wall = expose(np.full((200, 300), 0.8), random, shot)
+        assert load(write_raw(tmp_path / "a.dng", wall, {})).clip_dn == WHITE_DN
+
+
+@pytest.mark.parametrize("kind", ["lossless JPEG", "JPEG XL", "float"])
+def test_a_tiled_linear_picture_in_a_subdirectory(tmp_path, kind):
+    """The layout of ProRAW and of Adobe's converter, written by another library."""
+    pixels, white, options = np.uint16(LIGHT * 65535), 65535, {}
+    if kind == "float":
+        pixels, white = np.float32(LIGHT), 1
+    elif kind == "JPEG XL":
+        options = {"compression": 52546, "compressionargs": {"lossless": True}, "tile": (32, 48)}
+    else:
+        arguments = {"lossless": True, "bitspersample": 16, "colorspace": "rgb", "outcolorspace": "rgb"}
+        options = {"compression": "jpeg", "compressionargs": arguments, "bitspersample": 16, "tile": (32, 48)}
+    with tifffile.TiffWriter(tmp_path / "a.dng", byteorder="<" if options else ">") as file:
+        main = [(dng.VERSION, "B", 4, (1, 4, 0, 0)), (dng.NEUTRAL, "2I", 3, (1, 2, 1, 1, 2, 3))]
+        file.write(np.zeros((8, 8, 3), np.uint8), subfiletype=1, subifds=1, extratags=main, metadata=None)
+        levels = [(dng.WHITE, "I", 3, [white] * 3)]
+        file.write(
+            pixels, photometric=dng.LINEAR_RAW, planarconfig="contig", extratags=levels, metadata=None, **options
+        )
+    frame = load(tmp_path / "a.dng")
+    np.testing.assert_allclose(unpack(frame)[0], LIGHT.transpose(2, 0, 1), atol=1e-4)
+    assert frame.balance == pytest.approx((2, 1, 1.5))
+
+
 def box(name, content):
     return struct.pack(">I4s", len(content) + 8, name) + content
 

@@ -132,4 +132,5 @@ def _print_outcomes(outcomes: "list[Outcome]") -> None:
 
 
 def _size(outcome: "Outcome") -> str:
-    return f"{outcome.size[1]}×{outcome.size[0]}" if outcome.size else ""
+    on_disk = f", up to {outcome.file_bytes / 1e6:,.0f} MB" if outcome.file_bytes else ""
+    return f"{outcome.size[1]}×{outcome.size[0]}{on_disk}" if outcome.size else ""

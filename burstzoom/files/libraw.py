@@ -10,8 +10,10 @@ import rawpy
 from PIL import Image
 
 from burstzoom.errors import FrameError
+from burstzoom.files.exif import LENS_MODEL
 from burstzoom.files.orientation import Orientation
 from burstzoom.files.sensor import COPY_AGAIN, Sensor, check_size
+from burstzoom.files.tags import text
 from burstzoom.geometry import Box
 from burstzoom.spaces import SRGB
 
@@ -69,7 +71,9 @@ def read_sensor(path: Path) -> Sensor:
         white_dn = raw.white_level
         limits_dn = [limit for limit in raw.camera_white_level_per_channel or [] if limit > white_dn / 2]
         balance = np.array(raw.camera_whitebalance[:3])
-        return Sensor(counts, pattern, black_dn, white_dn, min([white_dn, *limits_dn]), balance, _from_xyz(raw))
+        clip_dn = min([white_dn, *limits_dn])
+        maker_tags = {LENS_MODEL: text(raw.lens.model)} if raw.lens.model else {}
+        return Sensor(counts, pattern, black_dn, white_dn, clip_dn, balance, _from_xyz(raw), maker_tags)
 
 
 @contextmanager

@@ -94,6 +94,7 @@ def _shading(maps: list[bytes], area: tuple[int, int], view: Box, pattern: np.nd
     ys = np.linspace(view.y, view.y + view.height, _SHADING_NODES) / area[0]
     xs = np.linspace(view.x, view.x + view.width, _SHADING_NODES) / area[1]
     sites = np.ones((3, 2, 2, _SHADING_NODES, _SHADING_NODES))  # by colour and position in the quad
+    is_on_mosaic = pattern is not None and all(struct.unpack_from(">2I", body, 16) == (0, 1) for body in maps)
     for body in maps:
         top, left, _, _, plane, planes, row_pitch, column_pitch, rows, columns = struct.unpack_from(">10I", body)
         step_y, step_x, origin_y, origin_x, map_planes = struct.unpack_from(">4dI", body, 40)
@@ -103,7 +104,7 @@ def _shading(maps: list[bytes], area: tuple[int, int], view: Box, pattern: np.nd
         down, across = _interpolation(ys, origin_y, step_y, rows), _interpolation(xs, origin_x, step_x, columns)
         in_rows = slice(top % 2, None, 2) if row_pitch == 2 else slice(None)
         in_columns = slice(left % 2, None, 2) if column_pitch == 2 else slice(None)
-        for colour in range(3) if planes == 1 and pattern is not None else range(plane, min(plane + planes, 3)):
+        for colour in range(3) if is_on_mosaic else range(plane, min(plane + planes, 3)):
             sites[colour, in_rows, in_columns] *= down @ gains[..., min(colour - plane, map_planes - 1)] @ across.T
     if pattern is not None and pattern.shape == (2, 2):
         shading = np.stack([sites[colour][pattern == colour].mean(0) for colour in range(3)])

@@ -10,9 +10,10 @@ from burstzoom.camera import Camera
 from burstzoom.errors import FrameError
 from burstzoom.files import dng, libraw, read_photo
 from burstzoom.files.damage import check_intact
-from burstzoom.files.exif import ISO
+from burstzoom.files.exif import ISO, Exif
 from burstzoom.files.header import Header, is_dng, is_photo
 from burstzoom.files.orientation import Orientation
+from burstzoom.files.saturation import find_clip_dn
 from burstzoom.files.sensor import COPY_AGAIN, Sensor, blaming, shift_pattern
 from burstzoom.frame import BAYER, FULL_COLOUR, MONOCHROME, Frame
 from burstzoom.geometry import Box
@@ -29,8 +30,8 @@ def read_frame(header: Header, orientation: Orientation) -> Frame:
         if sensor.counts.shape[1:] != header.size:
             raise FrameError(f"{path}: decodes to another size than its header gives. {libraw.DEVELOP_FIRST}")
         frame = _with_colour(_pack(path, sensor, orientation), sensor)
-        frame = replace(frame, exposure=header.exif.exposure, iso=header.exif.number(ISO))
-        frame = replace(frame, camera=replace(frame.camera, exif=header.exif))
+        exif = Exif(sensor.maker_tags | header.exif.tags, header.exif.gps)
+        frame = replace(frame, exposure=exif.exposure, iso=exif.number(ISO), camera=replace(frame.camera, exif=exif))
         if is_photo(path):  # already as bright as it is meant to be
             return replace(frame, camera=replace(frame.camera, baseline_stops=0.0))
         return _with_dng_facts(frame, dng.open_dng(path), orientation) if is_dng(path) else frame
@@ -63,7 +64,9 @@ def _pack(path: Path, sensor: Sensor, orientation: Orientation) -> Frame:
     black_dn = _quad_planes(shift_pattern(black_dn, x, y)).mean((1, 2))
     black_dn = np.tile(black_dn, 4 * channels // len(black_dn))
     view = Box(x, y, width, height)
-    return Frame(path, _quad_planes(counts), colours, black_dn, float(sensor.white_dn), float(sensor.clip_dn), view)
+    return Frame(
+        path, _quad_planes(counts), colours, black_dn, float(sensor.white_dn), float(find_clip_dn(sensor)), view
+    )
 
 
 def _upright_pattern(pattern: np.ndarray, size: tuple[int, ...], orientation: Orientation) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from burstzoom.errors import BurstzoomError, FrameError
+from burstzoom.files.tags import Tags
 from burstzoom.settings import MAX_FRAME_PIXELS, MIN_FRAME_SIDE_PX
 
 COPY_AGAIN = "Copy it from the card again."
@@ -24,6 +25,7 @@ class Sensor:
     clip_dn: float
     balance: np.ndarray | None = None  # (3,) gains as the file gives them, sensible or not
     from_xyz: np.ndarray | None = None  # (3, 3), likewise
+    maker_tags: Tags = field(default_factory=dict)  # Exif that the camera may have put only in its maker notes
 
 
 def shift_pattern(pattern: np.ndarray, x: int, y: int) -> np.ndarray:

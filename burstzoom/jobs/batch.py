@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
-from burstzoom.errors import BurstError, BurstzoomError, OutputError, SettingsError
+from burstzoom.errors import BurstError, BurstzoomError, OutputError, SettingsError, WeightsError
 from burstzoom.jobs.destination import Names, check_file, check_room, format_of, with_format, writable_folder
 from burstzoom.jobs.enhance import enhance_burst
 from burstzoom.jobs.record import make_record
@@ -88,15 +87,15 @@ def _prepare(found: Survey, inputs: Sequence[Path], output: Path, settings: Enha
 
 
 def _perform(task: Task, progress: Progress, *, is_alone: bool) -> Outcome:
-    planned = Outcome("planned", task.burst.paths, task.path, task.size)
     for fault in task.burst.faults.values():
         progress.note(f"Left out {fault}")
     if task.settings.dry_run:
-        return planned
+        return Outcome("planned", task.burst.paths, task.path, task.size, file_bytes=task.result_bytes)
     try:
         check_room(task.path.parent, task.disk_bytes)
         return enhance_burst(task, progress)
-    except (BurstError, OutputError) as error:
-        if is_alone:
+    except Exception as error:  # whatever goes wrong with one burst, a night's work goes on
+        if is_alone or isinstance(error, SettingsError | WeightsError):
             raise
-        return replace(planned, status="failed", path=None, message=str(error))
+        message = str(error) if isinstance(error, BurstzoomError) else f"{task.burst.paths[0]}: {error!r}"
+        return Outcome("failed", task.burst.paths, message=message)

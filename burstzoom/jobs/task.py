@@ -34,6 +34,7 @@ class Outcome:
     used: int = 0  # frames that were merged
     device: str = ""
     seconds: float = 0.0
+    file_bytes: int = 0  # the most that a planned result is likely to take
     reports: list[Path] = field(default_factory=list)
 
 

@@ -1,0 +1,25 @@
+"""Where a sensor really clips. Many do so below the white level in their files, which would make blown areas pink."""
+
+import numpy as np
+
+from burstzoom.files.sensor import Sensor
+
+_BINS = 512  # over the upper half of the range: narrower than any noise there
+_STEP = 7  # shares no factor with a pattern's period, so the sample holds every colour
+_MIN_SAMPLES = 12
+
+
+def find_clip_dn(sensor: Sensor) -> float:
+    """The file's limit, or a lower level at which the counts pile up with next to none beyond."""
+    if sensor.pattern is None:
+        return sensor.clip_dn
+    sample = sensor.counts[0, ::_STEP, ::_STEP]
+    start = int(sensor.black_dn.max() + sensor.clip_dn) // 2
+    width = max(1, round(sensor.clip_dn - start) // _BINS)
+    bins = np.bincount((sample[sample >= start] - start) // width, minlength=2)
+    pairs = bins[:-1] + bins[1:]  # a pile may straddle two bins
+    at = int(pairs.argmax())
+    below, beyond = bins[max(0, at - 32) : at], bins[at + 2 :]
+    # A flat patch also makes a peak, but with noise it has flanks, and without noise nothing leads up to it.
+    is_wall = pairs[at] >= max(_MIN_SAMPLES, 4 * below[-2:].sum(), 8 * beyond.sum()) and np.count_nonzero(below) >= 8
+    return start + at * width if is_wall and start + (at + 2) * width < sensor.clip_dn else sensor.clip_dn
