@@ -1,0 +1,48 @@
+"""The images that frames are aligned and compared by: free of the mosaic, and nearly free of aliasing."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from burstzoom.imaging.filters import blur, box_sum, pad, pool
+
+
+def smooth(image: Tensor) -> Tensor:
+    """The filter [1 3 3 1] / 8 on both axes. Pixel `j` of the result lies between pixels `j` and `j + 1`.
+
+    It cancels a Bayer mosaic's colour carriers, and every second pixel of it is the next level of a pyramid.
+    """
+    return box_sum(box_sum(box_sum(pad(image, 1, 2, 1, 2)))).mul_(1 / 64)
+
+
+def halve(smoothed: Tensor) -> Tensor:
+    return smoothed[..., ::2, ::2].contiguous()
+
+
+def noise_share(level: int, planes: int) -> float:
+    """The share of a sample's noise variance that is left in a level of the luma pyramid."""
+    return 0.098 * 4 / planes * 0.22**level
+
+
+def grey_mosaic(values: Tensor, colours: Tensor) -> Tensor:
+    """Planes (P, h, w) as one image of the sensor, (2h, 2w), for `smooth`."""
+    if colours.shape[-1] > 1:  # a larger mosaic has carriers that `smooth` lets through
+        totals, counts = _colour_totals(values, colours)
+        local = blur(totals) / blur(counts)
+        values = values - (local - local.mean(0)).gather(0, colours)
+    sites = values if len(values) == 4 else values.unflatten(0, (3, 4)).mean(0)
+    return F.pixel_shuffle(sites, 2)[0]
+
+
+def mean_colour(values: Tensor, colours: Tensor) -> Tensor:
+    """The colour of each 2×2 quads: (3, h / 2, w / 2). A colour that the sensor lacks is 0."""
+    if colours.shape[-1] > 1:
+        totals, counts = (pool(each, 2) for each in _colour_totals(values, colours))
+    else:
+        totals, counts = _colour_totals(pool(values, 2), colours)
+    return totals / counts.clamp(min=1e-3)
+
+
+def _colour_totals(values: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:
+    masks = (colours == torch.arange(3, device=values.device).view(3, 1, 1, 1)).float()
+    return (masks * values).sum(1), masks.sum(1)

@@ -1,0 +1,77 @@
+"""One motion for a whole frame. Everything is in quads, from the corner of the frame's picture area."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+MODELS = (2, 3, 4, 6, 8)  # the leading parameters of a shift, a rigid motion, a similarity, an affine map, a homography
+
+
+class Cells(NamedTuple):
+    """A lattice of square cells on the reference."""
+
+    x: float
+    y: float
+    side: int
+    height: int
+    width: int
+
+    def coarser(self, factor: int) -> "Cells":
+        return Cells(self.x, self.y, self.side * factor, -(-self.height // factor), -(-self.width // factor))
+
+    def band(self, rows: slice) -> "Cells":
+        return self._replace(y=self.y + rows.start * self.side, height=rows.stop - rows.start)
+
+    def centres(self) -> tuple[np.ndarray, np.ndarray]:
+        """x as a row and y as a column."""
+        xs, ys = (self.side * (np.arange(count) + 0.5) for count in (self.width, self.height))
+        return (self.x + xs)[None], (self.y + ys)[:, None]
+
+
+@dataclass(frozen=True)
+class GlobalMotion:
+    """A homography to second order, which makes it linear in its parameters: shift, roll, zoom, shears and tilts."""
+
+    height: int
+    width: int
+    parameters: np.ndarray = field(default_factory=lambda: np.zeros(8))
+
+    @property
+    def radius(self) -> float:
+        return math.hypot(self.height, self.width) / 2
+
+    @property
+    def roll_rad(self) -> float:
+        return math.atan2(self.parameters[2], self.radius + self.parameters[3])
+
+    def plus(self, change: np.ndarray) -> "GlobalMotion":
+        return replace(self, parameters=self.parameters + change)
+
+    def basis(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The flow that each parameter makes at the points: (8, 2, ...)."""
+        u, v = np.broadcast_arrays(*self._centred(x, y))
+        one, zero = np.ones_like(u), np.zeros_like(u)
+        return np.array([(one, zero), (zero, one), (-v, u), (u, v), (u, -v), (v, u), (u * u, u * v), (u * v, v * v)])
+
+    def at(self, x: float, y: float) -> np.ndarray:
+        return self.parameters @ self.basis(np.array(x), np.array(y))
+
+    def flow(self, cells: Cells, device: torch.device) -> Tensor:
+        """The sum of the basis at every cell, (2, h, w), factored into rows and columns."""
+        x, y, roll, zoom, stretch, shear, tilt_x, tilt_y = self.parameters
+        u, v = self._centred(*cells.centres())
+        factors = [
+            (x + (zoom + stretch + tilt_x * u) * u, shear - roll + tilt_y * u, v),
+            (y + (zoom - stretch + tilt_y * v) * v, shear + roll + tilt_x * v, u),
+        ]
+        on_device = [
+            [torch.from_numpy(each).float().to(device, non_blocking=True) for each in part] for part in factors
+        ]
+        return torch.stack([torch.addcmul(*part) for part in on_device])
+
+    def _centred(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (x - self.width / 2) / self.radius, (y - self.height / 2) / self.radius

@@ -1,0 +1,230 @@
+"""Our own camera model: a photograph becomes a hand-held raw burst, as alignment and trust would hand it over.
+
+A batch's few parameters are drawn on the host. Everything with pixels is made on the training device.
+"""
+
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from burstzoom.data.batch import Batch
+from burstzoom.data.photos import Photos
+from burstzoom.frame import BAYER, FULL_COLOUR, MONOCHROME
+from burstzoom.imaging.colour import srgb_decode
+from burstzoom.imaging.filters import blur, box_sum, enlarge
+from burstzoom.imaging.patch import Group, Patch
+from burstzoom.imaging.resample import Grid, resample
+from burstzoom.imaging.warp import lattice, sample
+
+OVERSAMPLE = 4  # scene pixels to a sensor pixel
+MARGIN_PX = 3  # of the sensor, around the reference's view
+TYPICAL_MATRIX = np.array([[1.75, -0.62, -0.13], [-0.18, 1.55, -0.37], [0.02, -0.50, 1.48]])  # camera to sRGB
+X_TRANS_ROWS = np.array(
+    [[int(colour) for colour in row] for row in "110112 112110 201021 112110 110112 021201".split()]
+)
+X_TRANS = np.stack([X_TRANS_ROWS[row::2, column::2] for row in (0, 1) for column in (0, 1)])
+MOSAICS, MOSAIC_SHARES = (BAYER, X_TRANS, FULL_COLOUR, MONOCHROME), (0.86, 0.06, 0.05, 0.03)
+
+
+class Synthetic:
+    """Batches of `bursts` bursts. `sizes` lists the scales to draw from, each with a side in sensor pixels."""
+
+    def __init__(
+        self, photos: Photos, device: torch.device, bursts: int, sizes: Sequence[tuple[float, int]], frames: range
+    ) -> None:
+        self.photos, self.device, self.bursts, self.sizes, self.frames = photos, device, bursts, sizes, frames
+
+    def batch(self, rng: np.random.Generator, step: int) -> Batch:
+        scale, side = self.sizes[rng.integers(len(self.sizes))]
+        # One burst length is forced only on the published BurstM, which also knows no mosaic but Bayer's.
+        mosaic = MOSAICS[rng.choice(len(MOSAICS), p=MOSAIC_SHARES)] if len(self.frames) > 1 else BAYER
+        frames = round(
+            rng.triangular(self.frames[0] - 0.49, (2 * self.frames[0] + self.frames[-1]) / 3, self.frames[-1] + 0.49)
+        )
+        pictures = [self.photos.pick(rng, step) for _ in range(self.bursts)]
+        return Camera(rng, self.device, len(pictures), wild=True).shoot(pictures, frames, side, scale, mosaic)
+
+    def validation(self, count: int) -> list[Batch]:
+        rng, pictures = np.random.default_rng(0), cycle(self.photos.held_out())
+        frames = min(14, self.frames[-1])
+        return [
+            Camera(rng, self.device, self.bursts, wild=False).shoot(
+                list(islice(pictures, self.bursts)), frames, side, scale, BAYER
+            )
+            for scale, side in islice(cycle(sorted(set(self.sizes))), count)
+        ]
+
+
+class Camera:
+    """Shoots one batch. A `wild` one meets every mishap of real bursts; a tame one only shake and noise."""
+
+    def __init__(self, rng: np.random.Generator, device: torch.device, bursts: int, *, wild: bool) -> None:
+        self.rng, self.device, self.bursts, self.wild = rng, device, bursts, wild
+        self.generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+
+    def shoot(self, pictures: Sequence[np.ndarray], frames: int, side: int, scale: float, mosaic: np.ndarray) -> Batch:
+        """Bursts of `frames` frames, `side` sensor pixels square, with their truth at `scale`."""
+        monochrome, quads = mosaic is MONOCHROME, side // 2
+        shot = np.where(self._sometimes(0.3), self._spread(1e-5, 5e-2), self._spread(7e-5, 1e-2))
+        read = shot**2 * self._spread(0.3, 1 / np.sqrt(shot))
+        brightness = np.where(
+            self._sometimes(0.2), self._spread(np.minimum(0.003 + 8 * shot, 0.3), 0.3), self._spread(0.3, 1)
+        )
+        brightness = np.where(self._sometimes(0.15), self._spread(1.5, 16), brightness)
+        balance = np.stack([self._spread(1.3, 2.7), np.ones(self.bursts), self._spread(1.2, 2.5)], 1)
+        matrix = np.eye(3) + self._spread(0.6, 1.3)[:, None, None] * (TYPICAL_MATRIX - np.eye(3))
+        matrix += self.rng.normal(0, 0.04, matrix.shape)
+        matrix /= matrix.sum(2, keepdims=True)
+        to_camera = np.linalg.inv(matrix)
+        to_camera[self._sometimes(0.12)] = np.eye(3)  # colours beyond sRGB: lamps, stained glass
+        developed = self._sometimes(0.7 * (mosaic is FULL_COLOUR))  # a TIFF or JPEG, not a linear DNG
+        balance[developed], matrix[developed], to_camera[developed] = 1, np.eye(3), np.eye(3)
+        if monochrome:
+            balance[:], matrix[:], to_camera[:] = 1, np.eye(3), (0.25, 0.6, 0.15)
+
+        light = self._light(pictures, side, to_camera * (brightness[:, None] / balance)[..., None])
+        flow, known_flow, trust = self._motion(frames, quads)
+        colours = self._colours(mosaic, frames, quads)
+        gain = self._exposures(frames)
+        floored = self._tensor(self._sometimes(0.25), 5)
+        counts = self._expose(self._sense(light, flow, colours) * gain, self._tensor(shot, 5), self._tensor(read, 5))
+        counts = torch.lerp(counts, counts.relu(), floored).clamp_(max=1)
+        variance = self._tensor(0.05 * shot, 5) * gain + self._tensor(read, 5)
+        trust = trust * gain**2 * variance[:, :1] / variance
+
+        misjudged = np.exp(self.rng.normal(0, 0.15 * self.wild, (2, self.bursts)))
+        patch = Patch(
+            [Group(counts / gain, colours, known_flow, trust, 1 / gain)],
+            (quads, quads),
+            self._tensor(balance, 4),
+            self._tensor(shot * misjudged[0], 4),
+            self._tensor(read * misjudged[0] * misjudged[1] ** 2, 4),
+            light.new_ones(self.bursts, 1, 1, 1),
+            floored[..., 0],
+            monochrome,
+        )
+        grid = Grid.covering(side, side, scale)
+        truth = resample(light, OVERSAMPLE, Grid(*(axis.moved(MARGIN_PX) for axis in grid)))
+        lift = np.maximum(1, 0.5 / brightness) ** self.rng.uniform(0.6, 1, self.bursts)
+        return Batch(patch, grid, truth, self._tensor(matrix * (lift[:, None] * balance)[:, None], 3))
+
+    def _light(self, pictures: Sequence[np.ndarray], side: int, camera_from_srgb: np.ndarray) -> Tensor:
+        """The light on the sensor, with a margin: (B, 3, H, W) camera RGB at OVERSAMPLE."""
+        size = OVERSAMPLE * (side + 2 * MARGIN_PX)
+        crops = torch.from_numpy(np.stack([self._crop(picture, size) for picture in pictures])).to(self.device)
+        curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
+        bursts = []
+        for crop, matrix in zip(crops, self._tensor(camera_from_srgb, 3)):
+            contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
+            linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
+            light = (matrix.clamp(min=0) @ linear).view(3, size, size)
+            chance = self.rng.random()
+            if chance < 0.3:
+                light = _defocus(light, OVERSAMPLE * self.rng.uniform(0.15, 1.1))
+            elif chance < 0.45:
+                light = light.lerp(blur(light, 2), -self.rng.random()).relu_()
+            bursts.append(light)
+        return torch.stack(bursts)
+
+    def _crop(self, picture: np.ndarray, size: int) -> np.ndarray:
+        """The more detailed of two random crops, shrunk to (3, size, size) and turned at random."""
+        side = min(round(size * max(1, self.rng.uniform(0.7, 2.1))), *picture.shape[:2])
+        corners = self.rng.integers(0, np.array(picture.shape[:2]) - side + 1, (2, 2))
+        crops = [picture[top : top + side, left : left + side] for top, left in corners]
+        crop = max(crops, key=lambda each: np.abs(np.diff(each[::8, ::2, 1].astype(np.int16))).mean())
+        pixels = torch.from_numpy(crop.copy()).permute(2, 0, 1)[None]
+        crop = F.interpolate(pixels, (size, size), mode="bicubic", antialias=True)[0].numpy()
+        colours = self.rng.permutation(3) if self.wild and self.rng.random() < 0.2 else np.arange(3)
+        return np.rot90(crop[colours, :: self.rng.choice([-1, 1])], self.rng.integers(4), (1, 2))
+
+    def _motion(self, frames: int, quads: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The true flow, the flow that alignment reports, and the trust: (B, N, 2 or 1, h, w)."""
+        each = (self.bursts, frames)
+        moved = np.arange(frames) > 0
+        shake = np.where(self._sometimes(0.12), self._spread(0.01, 0.5) * self._sometimes(0.5), 1)[:, None] * moved
+        shift = (
+            self.rng.uniform(-0.5, 0.5, (*each, 2))
+            + self.rng.integers(-1, 2, (*each, 2)) * self._sometimes(0.2)[:, None, None]
+        )
+        x, y = lattice(quads, quads, self.device) - (quads - 1) / 2
+        flow = self._tensor(shift * shake[..., None], 5)
+        flow = flow + self._tensor(self.rng.normal(0, 0.006, each) * shake, 5) * torch.stack([-y, x])
+
+        def field(channels: int, count: int) -> Tensor:
+            knots = self._normal(self.bursts, count, channels, quads // 8 + 1, quads // 8 + 1)
+            return enlarge(knots, 8, (quads, quads))
+
+        trust = torch.ones_like(flow[:, :, :1])
+        error_px = self._tensor(
+            np.where(self._sometimes(0.25), self._spread(0.04, 0.2), 0.025) * (shake[:, -1] + 0.2), 5
+        )
+        if self.wild:
+            rejection = 0.8 * field(1, 1) + self._tensor(self.rng.uniform(0, 0.8, self.bursts), 5) * field(1, frames)
+            kept = ((rejection + self._tensor(self.rng.normal(0.2, 0.5, self.bursts), 5)) * 4).clamp(0, 1)
+            trust = trust.lerp(kept, self._tensor(self._sometimes(0.25), 5))
+            error_px = error_px + 0.5 * (1 - trust)  # what is half trusted is usually half aligned
+            fewer = np.where(self._sometimes(0.25), self.rng.integers(1, 5, self.bursts), frames)
+            trust = trust * self._tensor(np.arange(frames) < fewer[:, None], 5)
+            trust[:, 0] = 1
+        return flow, flow + field(2, frames) * error_px * self._tensor(0.6 * moved[None], 5), trust
+
+    def _colours(self, mosaic: np.ndarray, frames: int, quads: int) -> Tensor:
+        period = mosaic.shape[-1]
+        if period == 1:
+            return torch.from_numpy(mosaic).to(self.device)
+        rows, columns = (np.arange(quads) + self.rng.integers(period, size=(2, self.bursts, frames, 1))) % period
+        colours = mosaic[:, rows[..., :, None], columns[..., None, :]]
+        return torch.from_numpy(colours).to(self.device).permute(1, 2, 0, 3, 4).contiguous()
+
+    def _exposures(self, frames: int) -> Tensor:
+        """Each frame's exposure over the reference's, which is the shortest of a bracket."""
+        stops = self.rng.integers(0, 3, (self.bursts, frames)) * self._sometimes(0.08)[:, None]
+        return self._tensor(2.0 ** (stops * (np.arange(frames) > 0)), 5)
+
+    def _sense(self, light: Tensor, flow: Tensor, colours: Tensor) -> Tensor:
+        """What each site of each frame gathers: (B, N, P, h, w)."""
+        pairs = box_sum(light)
+        rows = pairs[..., 2:, :] + pairs[..., :-2, :]
+        gathered = (rows[..., 2:] + rows[..., :-2]) / OVERSAMPLE**2
+        quads, height = flow.shape[-1], gathered.shape[-2]
+        site = torch.arange(colours.shape[-3], device=self.device)[:, None, None]
+        x, y = (OVERSAMPLE * (2 * (lattice(quads, quads, self.device) - flow) + MARGIN_PX)).split(1, 2)
+        x = x + OVERSAMPLE * (site % 2)
+        y = (y + OVERSAMPLE * (site // 2 % 2)).clamp(0, height - 1) + height * colours  # the colours lie stacked
+        at = torch.stack([x.flatten(1, 3), y.flatten(1, 3)], 1)
+        return sample(gathered.flatten(1, 2)[:, None], at, "bicubic").view_as(x)
+
+    def _expose(self, signal: Tensor, shot: Tensor, read: Tensor) -> Tensor:
+        noisy = signal + (shot * signal.relu() + read).sqrt() * self._normal(*signal.shape)
+        bursts, frames, planes, quads, _ = signal.shape
+        site = torch.arange(planes, device=self.device)
+        lines = self._normal(bursts, frames, 2, quads, 1) * read.sqrt()
+        lines = lines * self._tensor(self._sometimes(0.15) * self._spread(0.05, 0.3), 5)
+        # Banding runs along the sensor's rows, which are columns in a portrait picture.
+        return noisy + (lines[:, :, site // 2 % 2] if self.rng.random() < 0.6 else lines[:, :, site % 2].mT)
+
+    def _sometimes(self, chance: float) -> np.ndarray:
+        return self.rng.random(self.bursts) < chance * self.wild
+
+    def _spread(self, low: float | np.ndarray, high: float | np.ndarray) -> np.ndarray:
+        """One value for each burst, uniform in the logarithm."""
+        return np.exp(self.rng.uniform(np.log(low), np.log(high), self.bursts))
+
+    def _normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def _tensor(self, values: np.ndarray, dimensions: int) -> Tensor:
+        """On the device, with trailing axes added."""
+        shape = values.shape + (1,) * (dimensions - values.ndim)
+        return torch.from_numpy(values.astype(np.float32).reshape(shape)).to(self.device, non_blocking=True)
+
+
+def _defocus(light: Tensor, sigma: float) -> Tensor:
+    """A Gaussian blur of a square image."""
+    index = torch.arange(light.shape[-1], device=light.device)
+    kernel = ((index[:, None] - index) / sigma).square().clamp(max=40).mul(-0.5).softmax(1)
+    return kernel @ light @ kernel.T

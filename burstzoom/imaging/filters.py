@@ -1,0 +1,73 @@
+"""Small filters over the last two axes.
+
+They are sums of slices because, on a CPU, that is several times faster than torch's pooling, interpolation and
+grouped convolution, and it is no slower on a GPU.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def pad(image: Tensor, left: int, right: int, top: int, bottom: int) -> Tensor:
+    """Repeat the edges of (..., H, W)."""
+    padded = F.pad(image.reshape(1, -1, *image.shape[-2:]), (left, right, top, bottom), mode="replicate")
+    return padded.view(*image.shape[:-2], *padded.shape[-2:])
+
+
+def box_sum(image: Tensor) -> Tensor:
+    """The sum of every 2×2 block: (..., H, W) to (..., H − 1, W − 1)."""
+    rows = image[..., 1:, :] + image[..., :-1, :]
+    return rows[..., 1:] + rows[..., :-1]
+
+
+def blur(image: Tensor, times: int = 1) -> Tensor:
+    """A binomial blur of variance `times / 2` along each axis."""
+    image = pad(image, times, times, times, times)
+    for _ in range(2 * times):
+        image = box_sum(image)
+    return image.mul_(16.0**-times)
+
+
+def pool(image: Tensor, factor: int) -> Tensor:
+    """The mean of blocks of a power of two; the edges are repeated to fill the last ones."""
+    height, width = image.shape[-2:]
+    if height % factor or width % factor:
+        image = pad(image, 0, -width % factor, 0, -height % factor)
+    halvings = factor.bit_length() - 1
+    for _ in range(halvings):
+        image = image[..., 0::2, :] + image[..., 1::2, :]
+    for _ in range(halvings):
+        image = image[..., 0::2] + image[..., 1::2]
+    return image * factor**-2
+
+
+def enlarge(image: Tensor, factor: int, size: tuple[int, int] | None = None) -> Tensor:
+    """Bilinear enlargement by an even factor, edges on edges, cut to `size` if one is given."""
+    share = (torch.arange(factor, device=image.device, dtype=image.dtype)[:, None] + 0.5) / factor
+    height, width = size or (factor * image.shape[-2], factor * image.shape[-1])
+    image = pad(image, 1, 1, 1, 1)
+    for length in (width, height):
+        image = image.mT.contiguous()
+        image = torch.lerp(image[..., :-1, None, :], image[..., 1:, None, :], share).flatten(-3, -2)
+        image = image[..., factor // 2 : factor // 2 + length, :]
+    return image
+
+
+def dilate(image: Tensor) -> Tensor:
+    """The largest value in each 3×3 neighbourhood."""
+    image = pad(image, 1, 1, 1, 1)
+    rows = image[..., :-2, :].maximum(image[..., 1:-1, :]).maximum(image[..., 2:, :])
+    return rows[..., :-2].maximum(rows[..., 1:-1]).maximum(rows[..., 2:])
+
+
+def differences(padded: Tensor) -> tuple[Tensor, Tensor]:
+    """Twice the x and y gradients of an image with a margin of one pixel: each (..., H − 2, W − 2)."""
+    return padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+
+
+def roughness(image: Tensor) -> Tensor:
+    """The negative Laplacian, which is the gradient of half the summed squares of neighbours' differences."""
+    padded = pad(image, 1, 1, 1, 1)
+    total = torch.add(padded[..., :-2, 1:-1], image, alpha=-4)
+    return total.add_(padded[..., 2:, 1:-1]).add_(padded[..., 1:-1, :-2]).add_(padded[..., 1:-1, 2:]).neg_()

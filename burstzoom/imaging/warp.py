@@ -1,0 +1,39 @@
+"""Lattices and warps.
+
+A flow is (..., 2, H, W), x first: what the reference shows at index `i`, the frame shows at index `i + flow[i]`.
+Only this module knows the [−1, 1] coordinates of `grid_sample`.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def lattice(height: int, width: int, device: torch.device) -> Tensor:
+    """The (x, y) index of every pixel: (2, H, W)."""
+    xs, ys = (torch.arange(side, device=device, dtype=torch.float32) for side in (width, height))
+    return torch.stack(torch.meshgrid(xs, ys, indexing="xy"))
+
+
+def sample(image: Tensor, at: Tensor, mode: str = "bilinear", outside: str = "border") -> Tensor:
+    """Read (N, C, H, W) at the fractional indices (N, 2, h, w)."""
+    height, width = image.shape[-2:]
+    grid = torch.stack([at[:, 0] * (2 / width) + (1 / width - 1), at[:, 1] * (2 / height) + (1 / height - 1)], -1)
+    return F.grid_sample(image, grid, mode, outside, align_corners=False)
+
+
+def warp(image: Tensor, flow: Tensor, mode: str = "bilinear", outside: str = "border") -> Tensor:
+    """Bring frames (N, C, H, W) into the reference's view along (N, 2, h, w)."""
+    return sample(image, flow + lattice(flow.shape[-2], flow.shape[-1], flow.device), mode, outside)
+
+
+def nearest(at: Tensor, height: int, width: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The pixels of a `height` × `width` image that are nearest to the fractional indices (..., 2, h, w).
+
+    Returns their flat index (..., 1, h, w), how far they lie from `at` (..., 2, h, w), and 1 where they exist.
+    """
+    whole = at.round()
+    x, y = whole.split(1, -3)
+    inner_x, inner_y = x.clamp(0, width - 1), y.clamp(0, height - 1)
+    inside = 1 - ((x - inner_x).abs_() + (y - inner_y).abs_()).clamp_(max=1)
+    return inner_x.int().add_(inner_y.int(), alpha=width).long(), whole - at, inside

@@ -1,0 +1,79 @@
+"""What every method offers, and the layers that they share."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from burstzoom.imaging.patch import Patch
+from burstzoom.imaging.resample import Grid
+
+
+class Estimate(NamedTuple):
+    image: Tensor  # (B, 3, H, W) on the grid asked for: camera RGB, not white-balanced
+    photometric: Tensor | None = None  # a loss that supervises a learned flow, while training
+    flow: Tensor | None = None  # (B, N, 2, h, w), from a method that refines the motion that it was given
+
+
+class Method(nn.Module):
+    """Turns a patch of a burst into a picture. `config` is a frozen dataclass that is saved with the weights."""
+
+    halo_px: int  # sensor pixels of context that a tile needs on each side
+    tile_px: int  # the side of a tile that suits a CPU's cache
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config = config
+
+    def forward(self, patch: Patch, grid: Grid) -> Estimate:
+        raise NotImplementedError
+
+
+class Conv(nn.Module):
+    """A zero-padded convolution whose kernel is kept as a matrix, which Muon needs, in channels-last order."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 3, *, stride: int = 1, gain: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.stride = size, stride
+        bound = gain / math.sqrt(inputs * size * size)
+        self.weight = nn.Parameter(torch.empty(outputs, size * size * inputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, features: Tensor) -> Tensor:
+        kernel = self.weight.to(features.dtype).unflatten(1, (self.size, self.size, -1)).permute(0, 3, 1, 2)
+        return F.conv2d(features, kernel, self.bias.to(features.dtype), self.stride, (self.size - self.stride) // 2)
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = Conv(width, width), Conv(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.second(self.first(features).relu_()).add_(features)
+
+
+def residuals(width: int, count: int) -> nn.Sequential:
+    return nn.Sequential(*(Residual(width) for _ in range(count)))
+
+
+def feature_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it; emulated, it is very slow. Only features and corrections pass through it."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.bfloat16 if native else torch.float32
+
+
+def to_features(*maps: Tensor) -> Tensor:
+    """Stack (B, C, H, W) maps in the type and memory order in which convolutions are fastest."""
+    dtype = feature_dtype(maps[0].device)
+    return torch.cat([each.to(dtype).permute(0, 2, 3, 1) for each in maps], -1).permute(0, 3, 1, 2)
+
+
+def unfold_blocks(features: Tensor, side: int) -> Tensor:
+    """A pixel shuffle to float32 planes: (B, C × side², h, w) to (B, C, side × h, side × w)."""
+    return F.pixel_shuffle(features.contiguous(), side).float()

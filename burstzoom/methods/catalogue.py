@@ -1,0 +1,10 @@
+"""Every architecture, by method and preset. A configuration's defaults are the preset's sizes."""
+
+from typing import Any
+
+from burstzoom.methods.base import Method
+from burstzoom.methods.lkr import Lkr, LkrConfig
+
+ARCHITECTURES: dict[tuple[str, str], tuple[type[Method], Any]] = {
+    ("lkr", "slim"): (Lkr, LkrConfig()),
+}

@@ -1,0 +1,43 @@
+"""What a network is told about the linear solution, and the unit in which it sees and corrects it."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from burstzoom.imaging.filters import blur, pool
+from burstzoom.imaging.formation import Sums
+from burstzoom.imaging.patch import Patch
+from burstzoom.methods.linear import Solution
+
+FACTS = 19
+
+
+class Context(NamedTuple):
+    unit: Tensor  # (B, 1, h, w): the local contrast, noise included
+    facts: Tensor  # (B, FACTS, h, w), each of about unit size
+
+
+@torch.no_grad()
+def describe(solution: Solution, sums: Sums, patch: Patch) -> Context:
+    """Corrections are in units of the local contrast. So they serve any brightness, and vanish where all is flat."""
+    level = solution.level.clamp(min=0)
+    variance = patch.balance * (patch.shot * level + patch.balance * patch.read)
+    sigma = (variance * sums.share / (4 * solution.coverage + 0.1)).sqrt()
+    contrast = blur(pool((solution.image[:, 1:2] - solution.backdrop[:, 1:2]).square(), 4), 2)
+    expected = 0.03 * (blur(level.mean(1, keepdim=True)) * contrast).sqrt()  # between what is there and what is usual
+    unit = (expected + blur(sigma.square().mean(1, keepdim=True)) + 1e-10).sqrt()
+    grey = level.mean(1, keepdim=True) + unit
+    saturated = pool(torch.addcmul(sums.value, sums.weight, sums.clip, value=-0.96).relu_(), 4)
+    facts = [
+        sigma / unit,
+        level / grey - 1,
+        solution.level / (solution.level.abs() + 2 * variance.sqrt() + 1e-9),  # how near black is
+        saturated / (0.04 * sums.clip * solution.coverage + 1e-3),
+        (solution.coverage + 0.01).log() / 2,
+        (unit / grey).log() / 2 + 1,
+        unit.log() / 4 + 1,
+        (contrast / unit.square() + 0.01).log() / 3,
+        patch.floored.expand_as(unit),
+    ]
+    return Context(unit, torch.cat(facts, 1))

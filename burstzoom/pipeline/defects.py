@@ -1,0 +1,88 @@
+"""Hot and dead pixels.
+
+A defect stands out from its own colour's neighbours in every frame, and leaves the pixels beside it untouched. Light
+from a star or a glint has passed through a lens, so it spills onto those, and it moves when the camera does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from burstzoom.imaging.bands import by_bands, widened
+from burstzoom.imaging.filters import pad
+from burstzoom.imaging.noise import Noise
+from burstzoom.pipeline.source import Repairs, Source
+
+WITNESSES = 6  # frames that are examined
+SPILL = 0.07  # the least share of a real point of light that its four neighbours get, on average
+RING = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # the first four are sides
+
+
+def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
+    first = sources[0]
+    if len(first.frame.colours) != 4:  # developed frames have had theirs smeared or removed
+        return list(sources)
+    witnesses = [sources[index] for index in np.unique(np.linspace(0, len(sources) - 1, WITNESSES).round().astype(int))]
+    height, period = first.area.height, first.frame.colours.shape[-1]
+    found: list[np.ndarray] = []
+
+    def search(rows: slice) -> list[torch.Tensor]:
+        wide, inner = widened(rows, period + 1, height)
+        low = high = witnesses[0].values(wide)
+        for witness in witnesses[1:]:
+            values = witness.values(wide)
+            low, high = low.minimum(values), high.maximum(values)
+        gains = low.new_tensor(first.frame.balance)[first.colours(wide)]
+        for sign, least in ((1, low), (-1, high)):
+            where = _spikes(least, high - low, gains, sign, noise, period, len(witnesses))
+            found.append(where[:, (where[1] >= inner.start) & (where[1] < inner.stop)] + [[0], [wide.start], [0]])
+        return []
+
+    by_bands(search, height, first.area.width, first.device)
+    where = np.concatenate(found, 1)
+    where = where[:, where[1].argsort()]
+    return [replace(source, repairs=_interpolate(source, where)) for source in sources] if where.size else list(sources)
+
+
+def _spikes(
+    least: torch.Tensor, change: torch.Tensor, gains: torch.Tensor, sign: int, noise: Noise, period: int, frames: int
+) -> np.ndarray:
+    """The (plane, row, column) of pixels that stand out by `sign` even in the frame where they do so least."""
+    padded, reach = pad(sign * least, period, period, period, period), 2 * period
+    inner = slice(period, -period)
+    highest = padded[:, :-reach, inner].maximum(padded[:, reach:, inner])
+    highest = highest.maximum(padded[:, inner, :-reach]).maximum(padded[:, inner, reach:])
+    sigma = noise.variance(sign * highest).sqrt_()
+    threshold = 4 if frames > 2 else 6
+    plane, row, column = torch.add(highest, sigma, alpha=threshold).lt(padded[:, inner, inner]).nonzero().T
+
+    def read(image: torch.Tensor, y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+        """At sensor pixels, keeping to the same plane at the edges."""
+        rows, columns = (y // 2).clamp(0, image.shape[1] - 1), (x // 2).clamp(0, image.shape[2] - 1)
+        return image[2 * (y % 2) + x % 2, rows, columns]
+
+    dy, dx = torch.from_numpy(RING).to(least.device).T
+    y, x = (2 * row + plane // 2)[:, None], (2 * column + plane % 2)[:, None]
+    ring = sign * read(least, y + reach * dy, x + reach * dx)
+    excess = sign * least[plane, row, column] - ring.mean(1)
+    stands_out = excess > (1 if frames > 2 else 2.5) * (ring.amax(1) - ring.amin(1))
+
+    side_y, side_x = y + dy[:4], x + dx[:4]
+    around = read(least, side_y[..., None] + reach * dy[:4], side_x[..., None] + reach * dx[:4]).mean(2)
+    spill = (sign * (read(least, side_y, side_x) - around) * read(gains, side_y, side_x)).mean(1) / read(gains, y, x)[
+        :, 0
+    ]
+    sigma = sigma[plane, row, column]
+    movement = (read(change, side_y, side_x).mean(1) - 2 * change[plane, row, column] - 3 * sigma).relu()
+    defect = stands_out & (spill < SPILL * excess + sigma + 0.5 * movement)
+    return torch.stack([plane, row, column])[:, defect].cpu().numpy()
+
+
+def _interpolate(source: Source, where: np.ndarray) -> Repairs:
+    """The median of each defect's four nearest neighbours of its own colour."""
+    counts, period = source.frame.window(source.area.rows, source.area.columns), source.frame.colours.shape[-1]
+    rows = (where[1, :, None] + period * RING[:4, 0]).clip(0, source.area.height - 1)
+    columns = (where[2, :, None] + period * RING[:4, 1]).clip(0, source.area.width - 1)
+    return Repairs(where, np.median(counts[where[0, :, None], rows, columns], 1).astype(np.uint16))

@@ -1,0 +1,170 @@
+"""Everything that is decided for a whole burst before any tile is merged."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from burstzoom.alignment.aligner import Motion
+from burstzoom.alignment.coarse import Match
+from burstzoom.frame import Frame
+from burstzoom.geometry import Box
+from burstzoom.imaging.noise import Noise
+from burstzoom.pipeline.defects import repair_defects
+from burstzoom.pipeline.layers import Stack
+from burstzoom.pipeline.noise_level import is_floored, noise_at_iso, noise_of_frame
+from burstzoom.pipeline.register import refine, register
+from burstzoom.pipeline.source import Source
+from burstzoom.pipeline.survey import ALIKE, SAME_EXPOSURE, Survey, choose_reference, look_at
+from burstzoom.pipeline.workers import in_parallel
+from burstzoom.progress import SILENT, Progress
+
+CONTEXT_QUADS = 64  # aligned around a crop
+LEAST_AGREEMENT = 0.25  # a frame unlike the reference must confirm this much of it to be kept
+
+
+@dataclass(frozen=True)
+class FrameSummary:
+    name: str
+    used: bool
+    reason: str | None
+    shift_px: tuple[float, float]  # at the middle of the region
+    roll_deg: float
+    gain: float
+    sharpness: float  # the reference's is 1
+    local_motion: float  # the share of the area that has any
+
+
+@dataclass(frozen=True)
+class Plan:
+    stack: Stack
+    region: Box  # what the picture covers, in the coordinates of `Frame.view`
+    frames: list[FrameSummary]  # in the order given
+    order: list[int]  # the frame of each layer
+
+    @property
+    def reference(self) -> Frame:
+        return self.stack.layers[0].source.frame
+
+    @property
+    def noise(self) -> Noise:
+        return self.stack.noise
+
+    @property
+    def clip_level(self) -> float:
+        return self.stack.clip_level
+
+    @property
+    def display_gain(self) -> float:
+        """From the reference's exposure to the middle one of a bracket."""
+        gains = [layer.gain for layer in self.stack.layers]
+        if max(gains) < SAME_EXPOSURE**1.2 * min(gains):
+            return 1.0
+        middle = math.sqrt(min(gains) * max(gains))
+        return (
+            min(gains, key=lambda gain: abs(math.log(gain / middle)))
+            if len(set(np.log2(gains).round())) > 2
+            else middle
+        )
+
+
+@torch.no_grad()
+def plan_merge(
+    frames: Sequence[Frame],
+    *,
+    reference: int | None = None,
+    keep: int | None = None,
+    crop: Box | None = None,
+    device: torch.device,
+    progress: Progress = SILENT,
+    refined: bool = True,
+) -> Plan:
+    """Choose the reference and the `keep` best frames, and find the noise and each frame's motion and trust.
+
+    `crop` counts in the view of the named reference, or else of the first frame.
+    """
+    progress.advance("Aligning", 0, len(frames))
+    sources = [Source(frame, device) for frame in frames]
+    gauge = sources[reference or 0]
+    floored = is_floored(gauge)
+    noise = noise_of_frame(gauge, floored)
+    sources = repair_defects(sources, noise)
+    looks = in_parallel(lambda source: look_at(source, noise_at_iso(noise, gauge, source)), sources, device)
+    survey = Survey(sources, list(looks))
+
+    anchor, matches = survey.typical() if reference is None else (reference, survey.matches(reference))
+    regions = _carry(crop, frames[0].view, matches, reference or 0)
+    sharpness = [
+        survey.sharpness(index, matches[index].gain, _quads(regions[index], gauge, 0)) for index in range(len(frames))
+    ]
+    chosen = choose_reference(matches, sharpness) if reference is None else reference
+    if chosen != anchor:
+        matches = survey.matches(chosen)
+
+    others = [index for index in range(len(frames)) if index != chosen]
+    ranked = sorted(others, key=lambda index: (matches[index].likeness <= ALIKE, -sharpness[index]))
+    order = [chosen, *sorted(ranked[: None if keep is None else keep - 1])]
+    reasons = {index: f"not among the best {keep}" for index in others if index not in order}
+    area = _quads(regions[chosen], gauge, CONTEXT_QUADS)
+    registered, noise = register(
+        [sources[index] for index in order],
+        [matches[index] for index in order],
+        area,
+        noise_at_iso(noise, gauge, sources[chosen]),
+        floored,
+        progress,
+    )
+    kept = dict(zip(order, registered))
+    for index in order:
+        if matches[index].likeness <= ALIKE and kept[index].agreement < LEAST_AGREEMENT:
+            del kept[index]
+            reasons[index] = "it does not show the same scene as the reference"
+            progress.note(f"Left out {frames[index].path}: {reasons[index]}.")
+
+    stack, motions = (
+        Stack([each.layer for each in kept.values()], area, noise, floored),
+        [each.motion for each in kept.values()],
+    )
+    if refined:
+        stack, motions = refine(stack, motions)
+    final = {index: Motion(each.motion) for index, each in enumerate(matches)} | dict(zip(kept, motions))
+    middle = _quads(regions[chosen], gauge, 0)
+    summaries = []
+    for index, frame in enumerate(frames):
+        whole, local = final[index].whole, final[index].local
+        x, y = 2 * whole.at(middle.x + middle.width / 2, middle.y + middle.height / 2)
+        summaries.append(
+            FrameSummary(
+                frame.path.name,
+                index in kept,
+                reasons.get(index),
+                (float(x), float(y)),
+                math.degrees(whole.roll_rad),
+                matches[index].gain,
+                sharpness[index] / sharpness[chosen],
+                0.0 if local is None else float(local.any(0).float().mean()),
+            )
+        )
+    return Plan(stack, regions[chosen], summaries, list(kept))
+
+
+def _carry(crop: Box | None, view: Box, matches: Sequence[Match], given_in: int) -> list[Box]:
+    """The crop in each frame, following the motion of its middle and staying within the view."""
+    if crop is None:
+        return [view] * len(matches)
+    middle = (crop.x + crop.width / 2) / 2, (crop.y + crop.height / 2) / 2
+    shifts = [2 * each.motion.at(*middle) * (each.likeness > ALIKE) for each in matches]
+    room = view.width - crop.width, view.height - crop.height
+    corners = [(crop[:2] + shift - shifts[given_in]).round().clip(0, room) for shift in shifts]
+    return [Box(view.x + int(x), view.y + int(y), crop.width, crop.height) for x, y in corners]
+
+
+def _quads(region: Box, source: Source, margin: int) -> Box:
+    """The quads of a source's area that hold `region` and a margin. They start on a block, as those of the whole do."""
+    area = source.area
+    left, top = (max(0, start // 2 - origin - margin) // 8 * 8 for start, origin in zip(region[:2], area[:2]))
+    right = min(area.width, (region.columns.stop + 1) // 2 - area.x + margin)
+    bottom = min(area.height, (region.rows.stop + 1) // 2 - area.y + margin)
+    return Box(left, top, right - left, bottom - top)

@@ -1,0 +1,106 @@
+"""A first look at every frame, before any is aligned: its exposure, its sharpness, and whether it belongs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from burstzoom.alignment.coarse import LONGEST_SIDE, Match, Thumbnail, match
+from burstzoom.alignment.motion import GlobalMotion
+from burstzoom.geometry import Box
+from burstzoom.imaging.bands import ROW_MULTIPLE, by_bands
+from burstzoom.imaging.filters import pad, pool
+from burstzoom.imaging.noise import Noise
+from burstzoom.pipeline.source import Source
+from burstzoom.pipeline.workers import in_parallel
+
+DETAIL_BLOCK = 8  # quads
+IN_FOCUS = 0.015  # the share of the picture by which sharpness is judged
+ALIKE = 0.5
+SAME_EXPOSURE = 1.2
+
+
+class Look(NamedTuple):
+    thumbnail: Thumbnail
+    detail: Tensor  # (2, h, w): fine contrast along x and y in each block, net of noise
+    brightness: Tensor  # (h, w) of the same blocks
+
+
+def look_at(source: Source, noise: Noise) -> Look:
+    height, width = source.area.height, source.area.width
+    side = 2 ** max(0, math.ceil(math.log2(max(height, width) / LONGEST_SIDE)))
+    first, planes = min(side, ROW_MULTIPLE), len(source.frame.colours)
+    gap = source.frame.colours.shape[-1]  # quads between those with the same colours
+
+    def band(rows: slice) -> list[Tensor]:
+        values = source.values(rows)
+        luma, peak = values.mean(0), values.amax(0)
+        padded, inner = pad(luma, gap, gap, gap, gap), slice(gap, -gap)
+        bends = torch.stack(
+            [padded[inner, 2 * gap :] + padded[inner, : -2 * gap], padded[2 * gap :, inner] + padded[: -2 * gap, inner]]
+        )
+        detail = pool(bends.sub_(luma, alpha=2).square_(), DETAIL_BLOCK)
+        return [pool(luma, first), pool(peak, first), detail, pool(luma, DETAIL_BLOCK)]
+
+    luma, peak, detail, brightness = by_bands(band, height, width, source.device)
+    share = 1 / (planes * side**2)
+    thumbnail = Thumbnail(
+        pool(luma, side // first),
+        pool(peak, side // first) / source.white,
+        side,
+        Noise(noise.shot * share, noise.read * share),
+    )
+    return Look(thumbnail, detail - 6 / planes * noise.variance(brightness), brightness)
+
+
+@dataclass(frozen=True)
+class Survey:
+    sources: Sequence[Source]
+    looks: Sequence[Look]
+
+    def matches(self, reference: int) -> list[Match]:
+        """Every frame against one. Gains are measured where that can be done, and taken from Exif where not."""
+        area = self.sources[0].area
+        still = GlobalMotion(area.height, area.width)
+
+        def against(index: int) -> Match:
+            if index == reference:
+                return Match(still, 1.0, 1.0)
+            ours, theirs = (self.sources[each].frame.exposure for each in (reference, index))
+            stated = theirs / ours if ours and theirs else 1.0
+            return match(self.looks[reference].thumbnail, self.looks[index].thumbnail, still, stated)
+
+        return list(in_parallel(against, range(len(self.sources)), self.sources[0].device))
+
+    def typical(self) -> tuple[int, list[Match]]:
+        """A frame that most others resemble, and their matches with it."""
+        count, tried = len(self.sources), {}
+        for index in dict.fromkeys((count // 2, 0, count - 1, count // 4)):
+            tried[index] = self.matches(index)
+            if 2 * sum(each.likeness > ALIKE for each in tried[index]) > count:
+                return index, tried[index]
+        return max(tried.items(), key=lambda item: sum(each.likeness > ALIKE for each in item[1]))
+
+    def sharpness(self, index: int, gain: float, within: Box) -> float:
+        """The contrast of the most detailed blocks within some quads. Shake in either direction lowers it."""
+        look = self.looks[index]
+        rows, columns = (
+            slice(each.start // DETAIL_BLOCK, -(-each.stop // DETAIL_BLOCK)) for each in (within.rows, within.columns)
+        )
+        contrast = (
+            look.detail[:, rows, columns] / gain**2 / (look.brightness[rows, columns].relu() / gain + 0.05)
+        ).flatten(1)
+        count = min(contrast.shape[1], max(8, round(IN_FOCUS * contrast.shape[1])))
+        return float(contrast.topk(count).values.mean(1).clamp(min=1e-12).prod() ** 0.25)
+
+
+def choose_reference(matches: Sequence[Match], sharpness: Sequence[float]) -> int:
+    """The sharpest frame of the scene; in a bracket, of the shortest exposure, which has the highlights."""
+    alike = [index for index, each in enumerate(matches) if each.likeness > ALIKE]
+    shortest = min(matches[index].gain for index in alike)
+    candidates = [index for index in alike if matches[index].gain < SAME_EXPOSURE * shortest]
+    return candidates[int(np.argmax([sharpness[index] for index in candidates]))]

@@ -1,0 +1,37 @@
+"""Threads that each take a frame or a tile. On a CPU that beats torch's own threads, which share every small operation."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+MOST_WORKERS = 8  # more would queue for Python's lock, and each holds a frame's worth of memory
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], device: torch.device, ahead: int = 0
+) -> Iterator[Result]:
+    """The results in order. Besides those in hand, at most `ahead` are made before they are asked for."""
+    threads = torch.get_num_threads()
+    workers = min(threads, MOST_WORKERS) if device.type == "cpu" else 1
+
+    def run(item: Item) -> Result:
+        torch.set_num_threads(max(1, threads // workers))
+        with torch.no_grad():
+            return work(item)
+
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(run, item))
+            if len(pending) > 2 * workers + ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)

@@ -1,0 +1,74 @@
+"""How each preset is trained unless the user says otherwise."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from burstzoom.data.batch import Batch
+from burstzoom.training.losses import displayed_loss, l1_loss
+from burstzoom.training.settings import TrainSettings
+
+Optimisers = list[torch.optim.Optimizer]
+
+
+def muon(model: nn.Module, rate: float) -> Optimisers:
+    """Muon for the kernels, and Adam for biases and the solver's few constants."""
+    kernels = [each for each in model.parameters() if each.ndim == 2]
+    others = [each for each in model.parameters() if each.ndim != 2]
+    return [torch.optim.Muon(kernels, rate, weight_decay=0.01), torch.optim.Adam(others, rate / 3)]
+
+
+def adam(model: nn.Module, rate: float) -> Optimisers:
+    return [torch.optim.Adam(model.parameters(), rate)]
+
+
+def adamw(model: nn.Module, rate: float) -> Optimisers:
+    return [torch.optim.AdamW(model.parameters(), rate, weight_decay=0.01)]
+
+
+def ramp(step: int, done: float) -> float:
+    """A short warm-up, a plateau, and a straight line to zero."""
+    return min((step + 1) / 30, 1, (1 - done) / 0.8)
+
+
+def cosine(step: int, done: float) -> float:
+    return 0.01 + 0.99 * (1 + math.cos(math.pi * done)) / 2
+
+
+def halved(step: int, done: float) -> float:
+    return 1 if done < 0.5 else 0.5
+
+
+@dataclass(frozen=True)
+class Recipe:
+    sizes: tuple[tuple[float, int], ...]  # (scale, side in sensor pixels), one drawn for each step
+    frames: range = range(1, 31)
+    batch: int = 8
+    steps: int = 20_000
+    optimisers: Callable[[nn.Module, float], Optimisers] = muon
+    rate: float = 0.004
+    schedule: Callable[[int, float], float] = ramp  # the share of `rate`, from the step and the share of the run done
+    gradient_limit: float = 0.1
+    loss: Callable[[Tensor, Batch], Tensor] = displayed_loss
+    photometric_weight: float = 0.0
+    validation_batches: int = 8
+
+
+RECIPES = {
+    ("lkr", "slim"): Recipe(((2, 48), (2, 48), (2, 48), (4, 48))),
+}
+
+
+def choose_recipe(settings: TrainSettings, preset: str) -> Recipe:
+    recipe = RECIPES[settings.method, preset]
+    tuning = 0.2 if settings.init else 1  # the full rate would undo most of what the weights know
+    return replace(
+        recipe,
+        sizes=tuple((scale, settings.patch or side) for scale, side in recipe.sizes),
+        batch=settings.batch or recipe.batch,
+        steps=settings.steps or recipe.steps,
+        rate=settings.rate or tuning * recipe.rate,
+    )

@@ -1,0 +1,52 @@
+"""The processes of a run under `torchrun`; a team of one without it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import distributed, nn
+
+from burstzoom.pipeline.device import choose_device
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int
+    size: int
+    device: torch.device
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader validates and writes."""
+        return self.rank == 0
+
+    def wrap(self, model: nn.Module) -> nn.Module:
+        if self.size == 1:
+            return model
+        # Some layers serve only some scales.
+        return nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
+
+    def leaders(self, value: float) -> float:
+        """The leader's value, so that every process decides alike."""
+        if self.size == 1:
+            return value
+        shared = torch.tensor([value], device=self.device)
+        distributed.broadcast(shared, 0)
+        return shared.item()
+
+
+@contextmanager
+def join_team(device_name: str) -> Iterator[Team]:
+    team = Team(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)), choose_device(device_name))
+    if team.size == 1:
+        yield team
+        return
+    if team.device.type == "cuda":
+        torch.cuda.set_device(team.device)
+    distributed.init_process_group("nccl" if team.device.type == "cuda" and distributed.is_nccl_available() else "gloo")
+    try:
+        yield team
+    finally:
+        distributed.destroy_process_group()
