@@ -1,6 +1,5 @@
 """The whole `enhance` job: find the bursts, name their results, and work through them."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,6 +10,7 @@ from burstzoom.jobs.enhance import enhance_burst
 from burstzoom.jobs.record import make_record
 from burstzoom.jobs.survey import Survey, survey
 from burstzoom.jobs.task import Outcome, Task, make_task, named_frames, settings_for
+from burstzoom.jobs.torchrun import own_place, wait_for_others
 from burstzoom.progress import Progress
 from burstzoom.settings import MAX_USEFUL_SCALE, EnhanceSettings
 
@@ -27,7 +27,7 @@ def run_batch(inputs: Sequence[Path], output: Path, settings: EnhanceSettings, p
 
 
 def _run(inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progress: Progress) -> Iterator[Outcome]:
-    rank, processes = _share()
+    rank, processes = own_place()
     is_file = format_of(output) is not None
     folder = output.parent if is_file else output
     found = survey(inputs, progress, as_one=is_file)
@@ -47,14 +47,7 @@ def _run(inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progre
     with writable_folder(folder) if tasks and not settings.dry_run else nullcontext():
         for task in work:
             yield _perform(task, progress, is_alone=len(found.bursts) == 1) if isinstance(task, Task) else task
-
-
-def _share() -> tuple[int, int]:
-    """This process's number and how many there are, as torchrun sets them."""
-    rank, processes = os.environ.get("RANK", "0"), os.environ.get("WORLD_SIZE", "1")
-    if not (rank.isdecimal() and processes.isdecimal() and int(rank) < int(processes)):
-        raise SettingsError(f"The environment's RANK ({rank}) must be a number below its WORLD_SIZE ({processes}).")
-    return int(rank), int(processes)
+    wait_for_others()
 
 
 def _check_survey(found: Survey, settings: EnhanceSettings) -> None:

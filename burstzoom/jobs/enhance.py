@@ -15,6 +15,7 @@ from burstzoom.progress import Progress
 
 def enhance_burst(task: Task, progress: Progress) -> Outcome:
     start = time.perf_counter()
+    progress.advance("Reading", 0, len(task.burst.headers))
     try:
         with BurstReader(task.burst.headers, task.orientation, task.path.parent) as reader:
             from burstzoom.jobs import merge  # torch takes a second to load, in which the frames are decoded

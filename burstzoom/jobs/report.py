@@ -8,18 +8,16 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
-from torch.nn import functional
 
 from burstzoom import __version__
 from burstzoom.files.write_jpeg import to_image
-from burstzoom.frame import MONOCHROME, Frame
+from burstzoom.frame import Frame
 from burstzoom.geometry import Box
 from burstzoom.imaging.finish import PictureFinish
 from burstzoom.jobs.task import Task
 from burstzoom.methods.base import Method
-from burstzoom.pipeline.plan import Plan
+from burstzoom.pipeline.plan import Plan, plan_merge
 from burstzoom.pipeline.render import Render
-from burstzoom.progress import SILENT
 from burstzoom.settings import EnhanceSettings
 from burstzoom.spaces import SRGB
 
@@ -64,7 +62,7 @@ def draw_report(
     single, merged = _compare(replace(plan, region=detail), model, settings, device)
     used = sum(frame.used for frame in plan.frames)
     panels = {
-        "One frame, enlarged": single,
+        "The reference frame alone, processed alike": single,
         f"The result, from {used} of {len(plan.frames)} frames": merged,
         "Where each frame fell within 2 x 2 sensor pixels": _positions(plan),
         f"Frames used, from 1 (violet) to {used} (yellow); the detail is boxed": _map(
@@ -110,31 +108,10 @@ def _compare(plan: Plan, model: Method, settings: EnhanceSettings, device: torch
         display_gain=plan.display_gain,
         exposure_stops=settings.exposure,
     )
-    merged = np.concatenate(list(Render(plan, model, size, finish, tile=settings.tile, device=device, progress=SILENT)))
-    enlarged = functional.interpolate(_demosaic(frame, region)[None], size, mode="bicubic")[0].to(device)
-    xs = torch.linspace(region.x, region.x + region.width, size[1], device=device)
-    ys = torch.linspace(region.y, region.y + region.height, size[0], device=device)
-    return [to_image(finish(enlarged, xs, ys).cpu().numpy()), to_image(merged)]
-
-
-def _demosaic(frame: Frame, region: Box) -> torch.Tensor:
-    """Each missing colour as the mean of its nearest samples, which suits any pattern: (3, height, width)."""
-    period = frame.colours.shape[1]
-    top, left = (max(0, start // 2 - 2) // period * period for start in (region.y, region.x))
-    counts = frame.window(slice(top, region.rows.stop // 2 + 3), slice(left, region.columns.stop // 2 + 3))
-    black_dn = frame.black_dn[:, None, None]
-    values = functional.pixel_shuffle(torch.tensor((counts - black_dn) / (frame.white_dn - black_dn)).float(), 2)
-    if len(values) == 1 and not np.array_equal(frame.colours, MONOCHROME):
-        rows, columns = (np.arange(length) % period for length in counts.shape[1:])
-        colours = functional.pixel_shuffle(torch.tensor(frame.colours[:, rows[:, None], columns]), 2)
-        present = colours == torch.arange(3)[:, None, None]
-        taps = torch.tensor([0.01, 0.5, 1, 0.5, 0.01])
-        sums, weights = functional.conv2d(
-            torch.cat([values * present, present])[:, None], torch.outer(taps, taps)[None, None], padding=2
-        )[:, 0].chunk(2)
-        values = torch.where(present, values, sums / weights)
-    inside = region._replace(x=region.x - 2 * left, y=region.y - 2 * top)
-    return values.expand(3, -1, -1)[:, inside.rows, inside.columns]
+    crop = region._replace(x=region.x - frame.view.x, y=region.y - frame.view.y)
+    plans = plan_merge([frame], crop=crop, device=device), plan
+    renders = (Render(each, model, size, finish, tile=settings.tile, device=device) for each in plans)
+    return [to_image(np.concatenate(list(render))) for render in renders]
 
 
 def _positions(plan: Plan) -> Image.Image:
