@@ -149,3 +149,12 @@ def test_corrections_carried_into_a_crop_mean_the_same(frame_with):
     np.testing.assert_allclose(part[:, ::2, ::2], whole[:, 32:97, 32:97])
     assert whole[1, 0, -1] == pytest.approx(1.7)
     assert encode_lens(lens, Box(0, 0, 20, 20)) is None
+
+
+def test_finishing_stays_on_its_device_and_never_waits_for_it(frame_with):
+    meta = torch.device("meta")  # holds no values, so reading one raises
+    frame = frame_with(SHADING | {dng.OPCODES_3: lens_opcodes()})
+    for finish in (Finish(), RawFinish(frame, 1, 256, meta), PictureFinish(frame, SRGB, meta, sharpen=1)):
+        result = finish(torch.empty(3, 20, 30, device=meta), torch.empty(30, device=meta), torch.empty(20, device=meta))
+        assert result.shape == (20 - 2 * finish.margin_px, 30 - 2 * finish.margin_px, 3)
+        assert (result.device, result.dtype) == (meta, torch.uint16)

@@ -128,6 +128,7 @@ def test_exposure_and_noise_come_from_the_tags(tmp_path):
         (np.array([[0, 1], [3, 2]]), {dng.CFA_COLOURS: Tag(BYTE, (0, 1, 2, 3))}, "four-colour.*16-bit TIFF"),
         (RGGB, {256: longs(60000), 257: longs(60000)}, "60000×60000.*limit"),
         (RGGB, {dng.WHITE: shorts(0)}, "levels"),
+        (RGGB, {dng.BLACK: shorts(1, 2, 3)}, "levels"),
     ],
 )
 def test_unsupported_frames_are_refused_with_the_cause(tmp_path, pattern, tags, cause):

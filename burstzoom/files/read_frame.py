@@ -41,7 +41,8 @@ def read_sensor(path: Path) -> Sensor:
     if is_photo(path):
         return read_photo.read_sensor(path)
     sensor = dng.read_sensor(dng.open_dng(path)) if is_dng(path) else libraw.read_sensor(path)
-    if not 0 <= sensor.black_dn.min() <= sensor.black_dn.max() < sensor.clip_dn <= 65535:
+    is_in_order = 0 <= sensor.black_dn.min() <= sensor.black_dn.max() < sensor.clip_dn <= 65535
+    if not is_in_order or len(sensor.black_dn) not in (1, len(sensor.counts)):
         raise FrameError(f"{path}: is damaged (its black and white levels make no sense). {COPY_AGAIN}")
     check_intact(path, sensor)
     return sensor
