@@ -1,13 +1,27 @@
 """What a data set hands to training."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from burstzoom.imaging.patch import Patch
+from burstzoom.frame import BAYER
+from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid
+
+
+class Conformed(NamedTuple):
+    """A method's picture once it has the truth's blur, position and colours."""
+
+    image: Tensor  # (B, 3, H, W)
+    valid: Tensor  # (B, 1, H, W): 1 where the two can be compared
+
+    @classmethod
+    def whole(cls, image: Tensor) -> "Conformed":
+        return cls(image, torch.ones_like(image[:, :1]))
 
 
 @dataclass(frozen=True)
@@ -16,6 +30,7 @@ class Batch:
     grid: Grid  # where the truth's pixels lie on the reference
     truth: Tensor  # (B, 3, H, W) linear camera RGB, not white-balanced
     srgb_from_camera: Tensor | None = None  # (B, 3, 3), with balance and gain, if errors count as they are displayed
+    conform: Callable[[Tensor], Conformed] = Conformed.whole  # for errors that count in linear values
 
 
 class Dataset(Protocol):
@@ -24,3 +39,10 @@ class Dataset(Protocol):
 
     def validation(self, count: int) -> list[Batch]:
         """The same `count` batches every time, from pictures that training never sees."""
+
+
+def bayer_patch(values: Tensor, flow: Tensor, balance: Tensor, shot: Tensor, read: Tensor) -> Patch:
+    """Bursts (B, N, 4, h, w) of one exposure, fully trusted, that are cut off at 0 and 1."""
+    ones, colours = torch.ones_like(flow[:, :, :1]), torch.from_numpy(BAYER).to(values.device)
+    group, one = Group(values, colours, flow, ones, ones[..., :1, :1]), torch.ones_like(shot)
+    return Patch([group], (flow.shape[-2], flow.shape[-1]), balance, shot, read, one, one)

@@ -88,7 +88,7 @@ def locate(group: Group, clip: Tensor) -> Samples:
     doubt = 0.999 * (group.ceiling < PEER_CEILING * clip)
     weights = clipped.mul_(-doubt).add_(1).mul_(group.trust * inside)
 
-    steps = (4 * offsets).round_()
+    steps = (4 * offsets.detach()).round_()
     rows, columns = 4 * height + 2 * RIM, 4 * width + 2 * RIM
     x, y = (steps + (4 * quads + RIM)).int().split(1, -3)
     site = torch.arange(planes, device=device)[:, None, None]
@@ -97,9 +97,8 @@ def locate(group: Group, clip: Tensor) -> Samples:
     return Samples(values, weights, x.add(y, alpha=columns).long() + origin, offsets.mul_(4).sub_(steps))
 
 
-@torch.no_grad()
 def accumulate(patch: Patch) -> Sums:
-    """Add up every sample of a patch, one group of frames at a time."""
+    """Add up every sample of a patch, one group of frames at a time. Gradients reach the flow through the offsets."""
     height, width = patch.quads
     totals = patch.balance.new_zeros(4, len(patch.balance), 3, 4 * height + 2 * RIM, 4 * width + 2 * RIM)
     frames = patch.balance.new_zeros(len(patch.balance), 1, height, width)
@@ -108,11 +107,12 @@ def accumulate(patch: Patch) -> Sums:
         samples = locate(group, patch.clip)
         cells = samples.cells.view(-1)
         totals[0].view(-1).scatter_add_(0, cells, samples.weights.view(-1))
-        for total, factor in zip(totals[1:], (samples.values, *samples.offsets.split(1, -3))):
-            total.view(-1).scatter_add_(0, cells, (samples.weights * factor).view(-1))
+        for index, factor in enumerate((samples.values, *samples.offsets.split(1, -3)), 1):
+            totals[index].view(-1).scatter_add_(0, cells, (samples.weights * factor).view(-1))
     share = blur(MOST_FRAMES / frames.clamp_(min=MOST_FRAMES))
     totals = totals[..., RIM:-RIM, RIM:-RIM].mul_(enlarge(share, 4))
     if patch.monochrome:
         totals = totals[:, :, 1:2].repeat(1, 1, 3, 1, 1)
+    totals[1].mul_(patch.balance)
     weight, value, offset_x, offset_y = totals
-    return Sums(weight, value.mul_(patch.balance), offset_x, offset_y, patch.clip * patch.balance, share)
+    return Sums(weight, value, offset_x, offset_y, patch.clip * patch.balance, share)

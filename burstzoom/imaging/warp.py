@@ -32,7 +32,7 @@ def nearest(at: Tensor, height: int, width: int) -> tuple[Tensor, Tensor, Tensor
 
     Returns their flat index (..., 1, h, w), how far they lie from `at` (..., 2, h, w), and 1 where they exist.
     """
-    whole = at.round()
+    whole = at.detach().round()
     x, y = whole.split(1, -3)
     inner_x, inner_y = x.clamp(0, width - 1), y.clamp(0, height - 1)
     inside = 1 - ((x - inner_x).abs_() + (y - inner_y).abs_()).clamp_(max=1)

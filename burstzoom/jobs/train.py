@@ -11,7 +11,9 @@ import torch
 from burstzoom.data.batch import Dataset
 from burstzoom.data.photos import Photos
 from burstzoom.data.synthetic import Synthetic
+from burstzoom.data.syntheticburst import SyntheticBurst
 from burstzoom.errors import OutputError, SettingsError, TrainingError, WeightsError
+from burstzoom.methods.base import Method
 from burstzoom.methods.catalogue import ARCHITECTURES
 from burstzoom.progress import SILENT, Progress
 from burstzoom.training.recipes import Recipe, choose_recipe
@@ -33,7 +35,7 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
     with join_team(settings.device) as team:
         progress = progress if team.leads else SILENT
         model, recipe = start.model.to(team.device), choose_recipe(settings, start.preset)
-        dataset = _open_dataset(settings, recipe, team, progress)
+        dataset = _open_dataset(settings, recipe, model, team, progress)
         held_out = dataset.validation(recipe.validation_batches)
         trainer = Trainer(team.wrap(model), recipe)
         restore_optimisers(start, trainer.optimisers)
@@ -109,5 +111,9 @@ def _open_run(settings: TrainSettings, options: dict[str, object], record: Recor
     return Weights(settings.method, preset, model), []
 
 
-def _open_dataset(settings: TrainSettings, recipe: Recipe, team: Team, progress: Progress) -> Dataset:
+def _open_dataset(settings: TrainSettings, recipe: Recipe, model: Method, team: Team, progress: Progress) -> Dataset:
+    aligns_alone = getattr(model.config, "aligns_alone", False)
+    if settings.dataset == "syntheticburst":
+        photos = Photos(settings.data, progress, drawn_share=0)
+        return SyntheticBurst(photos, team.device, recipe.batch, recipe.sizes, aligns_alone)
     return Synthetic(Photos(settings.data, progress), team.device, recipe.batch, recipe.sizes, recipe.frames)

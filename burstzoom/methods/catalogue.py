@@ -4,7 +4,9 @@ from typing import Any
 
 from burstzoom.methods.base import Method
 from burstzoom.methods.lkr import Lkr, LkrConfig
+from burstzoom.methods.lkr_paper import LkrPaper, LkrPaperConfig
 
 ARCHITECTURES: dict[tuple[str, str], tuple[type[Method], Any]] = {
     ("lkr", "slim"): (Lkr, LkrConfig()),
+    ("lkr", "paper"): (LkrPaper, LkrPaperConfig()),
 }

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from burstzoom.data.batch import Batch
+from burstzoom.metrics import masked_mean
 
 
 def displayed_loss(image: Tensor, batch: Batch) -> Tensor:
@@ -12,15 +13,17 @@ def displayed_loss(image: Tensor, batch: Batch) -> Tensor:
 
 
 def l1_loss(image: Tensor, batch: Batch) -> Tensor:
-    """Both papers' loss, in linear camera values."""
-    return (image.clamp(0, 1) - batch.truth.clamp(0, 1)).abs().mean()
+    """Both papers' loss, in linear camera values. On real pairs it is their aligned L1."""
+    image, valid = batch.conform(image)
+    return masked_mean((image.clamp(0, 1) - batch.truth.clamp(0, 1)).abs(), valid).mean()
 
 
 def squared_error(image: Tensor, batch: Batch) -> Tensor:
     """For each burst, on a display curve if the batch has a colour matrix and else on linear values: (B,)."""
     truth, clip = batch.truth, batch.patch.clip
     if batch.srgb_from_camera is None:
-        return (image - truth).square().mean((1, 2, 3))
+        image, valid = batch.conform(image)
+        return masked_mean((image - truth).square(), valid)
 
     def display(camera_rgb: Tensor, matrix: Tensor) -> Tensor:
         # What lies above the clip level is not shown, and counts only enough to stay bounded.

@@ -59,11 +59,26 @@ class Recipe:
 
 RECIPES = {
     ("lkr", "slim"): Recipe(((2, 48), (2, 48), (2, 48), (4, 48))),
+    ("lkr", "paper"): Recipe(
+        ((4, 96),),
+        frames=range(14, 15),
+        batch=10,
+        steps=100_000,
+        optimisers=adam,
+        rate=3e-5,
+        schedule=halved,
+        gradient_limit=1.0,
+        loss=l1_loss,
+        validation_batches=4,
+    ),
 }
 
 
 def choose_recipe(settings: TrainSettings, preset: str) -> Recipe:
     recipe = RECIPES[settings.method, preset]
+    if settings.dataset == "syntheticburst" and preset == "slim":  # its paper's scales, on its own small patches
+        published = RECIPES[settings.method, "paper"].sizes
+        recipe = replace(recipe, sizes=tuple((scale, recipe.sizes[-1][1]) for scale, _ in published))
     tuning = 0.2 if settings.init else 1  # the full rate would undo most of what the weights know
     return replace(
         recipe,
