@@ -59,7 +59,8 @@ def save_weights(weights: Weights, path: Path) -> None:
         file.write(safetensors.torch.save(tensors, {"burstzoom": json.dumps(description)}))
 
 
-def load_weights(method: str, path: Path) -> Weights:
+def load_weights(method: str | None, path: Path) -> Weights:
+    """Without `method`, the file may be of any."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             description = json.loads((file.metadata() or {})["burstzoom"])
@@ -68,6 +69,7 @@ def load_weights(method: str, path: Path) -> Weights:
             raise WeightsError(
                 f"{path} has weights format {description['format']}, and this burstzoom reads up to {FORMAT}. Upgrade it."
             )
+        method = method or str(description["method"])
         if description["method"] != method:
             theirs = description["method"]
             raise WeightsError(f"{path} holds weights for {theirs}, not {method}. Use --method {theirs}.")

@@ -8,6 +8,7 @@ import click
 from PIL import Image
 
 from burstzoom import __version__
+from burstzoom.cli.bench import bench
 from burstzoom.cli.display import printable
 from burstzoom.cli.enhance import enhance
 from burstzoom.cli.train import train
@@ -38,6 +39,7 @@ def commands() -> None:
 
 commands.add_command(enhance)
 commands.add_command(train)
+commands.add_command(bench)
 
 
 def main() -> None:

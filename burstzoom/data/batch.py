@@ -1,14 +1,16 @@
 """What a data set hands to training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from burstzoom.frame import BAYER
+from burstzoom.imaging.filters import pad
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid
 
@@ -46,3 +48,23 @@ def bayer_patch(values: Tensor, flow: Tensor, balance: Tensor, shot: Tensor, rea
     ones, colours = torch.ones_like(flow[:, :, :1]), torch.from_numpy(BAYER).to(values.device)
     group, one = Group(values, colours, flow, ones, ones[..., :1, :1]), torch.ones_like(shot)
     return Patch([group], (flow.shape[-2], flow.shape[-1]), balance, shot, read, one, one)
+
+
+def join_patches(patches: Sequence[Patch]) -> Patch:
+    """One batch from Bayer patches of one size. Windows and bursts are filled up with samples that have no trust."""
+    bursts = [list(patch.groups) for patch in patches]
+    frames = max(sum(group.values.shape[1] for group in groups) for groups in bursts)
+
+    def joined(name: str, filling: float = 0) -> Tensor:
+        parts = [[getattr(group, name) for group in groups] for groups in bursts]
+        height, width = np.max([each.shape[-2:] for part in parts for each in part], 0)
+        rows = [
+            torch.cat([pad(each, 0, width - each.shape[-1], 0, height - each.shape[-2]) for each in part], 1)
+            for part in parts
+        ]
+        return torch.cat([F.pad(row, (0,) * 7 + (frames - row.shape[1],), value=filling) for row in rows])
+
+    group = Group(joined("values"), bursts[0][0].colours, joined("flow"), joined("trust"), joined("ceiling", 1))
+    facts = zip(*((patch.balance, patch.shot, patch.read, patch.clip, patch.floored) for patch in patches))
+    balance, shot, read, clip, floored = map(torch.cat, facts)
+    return Patch([group], patches[0].quads, balance, shot, read, clip, floored)

@@ -66,7 +66,7 @@ class Photos:
             if len(self._loaded) >= POOL + HELD_OUT:
                 del self._loaded[next(iter(self._loaded))]
             try:
-                self._loaded[path] = _load(path)
+                self._loaded[path] = load_photo(path)
             except FrameError as error:
                 self._unreadable.add(path)
                 self.progress.note(f"Skipped: {error}")
@@ -76,7 +76,7 @@ class Photos:
 _drawn = cache(generate_picture)
 
 
-def _load(path: Path) -> np.ndarray:
+def load_photo(path: Path) -> np.ndarray:
     pixels = read_photo(path)
     if min(pixels.shape[:2]) < SMALLEST_PX:
         raise FrameError(f"{path} is under {SMALLEST_PX} pixels on a side, too small to train on.")

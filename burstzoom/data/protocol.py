@@ -1,8 +1,4 @@
-"""The SyntheticBurst protocol (Bhat et al., "Deep Burst Super-Resolution", 2021), and how it differs from a camera.
-
-Its frames are not what `imaging.formation` describes: they lie off centre, are sharper than a whole pixel's aperture,
-and are slightly too dark. `truth_grid` and `as_truth` make up for that, in training and in benchmarks alike.
-"""
+"""The SyntheticBurst protocol (Bhat et al., "Deep Burst Super-Resolution", 2021). See docs/benchmarks.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +8,6 @@ import torch
 from torch import Tensor
 
 from burstzoom.frame import BAYER
-from burstzoom.imaging.filters import pad
 from burstzoom.imaging.resample import Axis, Grid
 from burstzoom.imaging.warp import lattice, sample
 
@@ -30,7 +25,7 @@ CAMERAS_FROM_XYZ = np.array(
 XYZ_FROM_RGB = np.array(
     [[0.4124564, 0.3575761, 0.1804375], [0.2126729, 0.7151522, 0.0721750], [0.0193339, 0.1191920, 0.9503041]]
 )
-TYPICAL_BALANCE = (2.15, 1.0, 1.7)  # the middle of the ranges that are drawn from
+BALANCE = (2.15, 1.0, 1.7)  # what methods are told of every burst: the middle of the ranges that are drawn from
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,6 @@ class Bursts:
     values: Tensor  # (B, N, 4, h, w): R, G, G, B
     truth: Tensor  # (B, 3, 2 × scale × h, 2 × scale × w)
     flow: Tensor  # (B, N, 2, h, w): the true one, in quads
-    balance: Tensor  # (B, 3, 1, 1)
     shot: Tensor  # (B, 1, 1, 1)
     read: Tensor  # (B, 1, 1, 1)
 
@@ -64,8 +58,7 @@ def generate(
 
     crops = np.stack([_crop(picture, truth_px + 2 * MARGIN_PX, rng) for picture in pictures])
     matrix = np.tensordot(rng.random((count, len(CAMERAS_FROM_XYZ))), CAMERAS_FROM_XYZ, 1) @ XYZ_FROM_RGB
-    balance = rng.uniform((1.9, 1, 1.5), (2.4, 1, 1.9), (count, 3))
-    gains = rng.normal(0.8, 0.1, (count, 1)) / balance
+    gains = rng.normal(0.8, 0.1, (count, 1)) / rng.uniform((1.9, 1, 1.5), (2.4, 1, 1.9), (count, 3))
     scene = unprocess(
         torch.from_numpy(crops).to(device), tensor(matrix / matrix.sum(2, keepdims=True), 3, 3), tensor(gains, 3, 1, 1)
     )
@@ -83,7 +76,7 @@ def generate(
     deviation = (tensor(shot, 1, 1, 1, 1) * clean + tensor(read, 1, 1, 1, 1)).sqrt()
     values = (clean + deviation * torch.randn(clean.shape, generator=generator, device=device)).clamp_(0, 1)
     truth = scene[..., MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
-    return Bursts(values, truth, flow, tensor(balance, 3, 1, 1), tensor(shot, 1, 1, 1), tensor(read, 1, 1, 1))
+    return Bursts(values, truth, flow, tensor(shot, 1, 1, 1), tensor(read, 1, 1, 1))
 
 
 def unprocess(crops: Tensor, camera_from_rgb: Tensor, gains: Tensor) -> Tensor:
@@ -118,24 +111,6 @@ def sense(scene: Tensor, shift: Tensor, roll_rad: Tensor, scale: int) -> tuple[T
 def truth_grid(height: int, width: int, scale: int) -> Grid:
     """Where the truth's pixels lie: the reference's pixel j is centred on its pixel scale × j."""
     return Grid(*(Axis(0.5 - 0.5 / scale, 1 / scale, side) for side in (width, height)))
-
-
-def darkening(scale: int) -> float:
-    """What the frames lose by truncation to 8 bits, less what the mean of four pixels gains by rounding up."""
-    return (0.5 if scale % 2 else 0.375) / 255
-
-
-def as_truth(image: Tensor, scale: int) -> Tensor:
-    """A picture (..., H, W) on `truth_grid`, made as if by a camera's formation model, as the truth would show it.
-
-    A filter gives back the variance of the aperture that was undone, less that of the protocol's warp and shrink. It
-    has five taps on each axis, in two passes: three would invert the finest detail at ×4.
-    """
-    variance = (scale**2 - 1) / 12 - (1 / 6 + (0 if scale % 2 else 1 / 4))
-    for _ in range(4):
-        padded = pad(image, 0, 0, 1, 1)
-        image = image.lerp(0.5 * (padded[..., 2:, :] + padded[..., :-2, :]), variance / 2).mT
-    return image + darkening(scale)
 
 
 def _crop(picture: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:

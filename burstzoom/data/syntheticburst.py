@@ -11,7 +11,9 @@ from torch import Tensor
 from burstzoom.data import protocol
 from burstzoom.data.batch import Batch, Conformed, bayer_patch
 from burstzoom.data.photos import Photos
+from burstzoom.data.protocol_fit import fit
 from burstzoom.imaging.warp import lattice
+from burstzoom.methods.base import Method
 
 ERROR_QUADS = 0.01, 0.08  # the range of the error of a frame's shift, along each axis
 
@@ -27,7 +29,7 @@ class SyntheticBurst:
     device: torch.device
     bursts: int
     sizes: Sequence[tuple[float, int]]
-    aligns_alone: bool
+    method: Method
 
     def batch(self, rng: np.random.Generator, step: int) -> Batch:
         pictures = [_turned(self.photos.pick(rng, step), rng) for _ in range(self.bursts)]
@@ -39,17 +41,15 @@ class SyntheticBurst:
         return [self._shoot(list(islice(pictures, self.bursts)), rng, *size) for size in sizes]
 
     def _shoot(self, pictures: Sequence[np.ndarray], rng: np.random.Generator, scale: float, side: int) -> Batch:
-        scale = round(scale)
+        scale, aligns_alone = round(scale), self.method.aligns_alone
         bursts = protocol.generate(
-            pictures, rng, self.device, scale=scale, truth_px=scale * side, placed=not self.aligns_alone
+            pictures, rng, self.device, scale=scale, truth_px=scale * side, placed=not aligns_alone
         )
-        flow = torch.zeros_like(bursts.flow) if self.aligns_alone else _misjudged(bursts.flow, bursts.shot, rng)
-        return Batch(
-            bayer_patch(bursts.values, flow, bursts.balance, bursts.shot, bursts.read),
-            protocol.truth_grid(scale * side, scale * side, scale),
-            bursts.truth,
-            conform=lambda image: Conformed.whole(protocol.as_truth(image, scale)),
-        )
+        flow = torch.zeros_like(bursts.flow) if aligns_alone else _misjudged(bursts.flow, bursts.shot, rng)
+        balance = flow.new_tensor([protocol.BALANCE] * len(pictures))[..., None, None]
+        patch = bayer_patch(bursts.values, flow, balance, bursts.shot, bursts.read)
+        patch, grid, finish = fit(self.method, patch, protocol.truth_grid(scale * side, scale * side, scale))
+        return Batch(patch, grid, bursts.truth, conform=lambda image: Conformed.whole(finish(image)))
 
 
 def _turned(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:

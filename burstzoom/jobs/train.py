@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from burstzoom.data.batch import Dataset
+from burstzoom.data.burstsr import BurstSR
 from burstzoom.data.photos import Photos
 from burstzoom.data.synthetic import Synthetic
 from burstzoom.data.syntheticburst import SyntheticBurst
@@ -112,8 +113,9 @@ def _open_run(settings: TrainSettings, options: dict[str, object], record: Recor
 
 
 def _open_dataset(settings: TrainSettings, recipe: Recipe, model: Method, team: Team, progress: Progress) -> Dataset:
-    aligns_alone = getattr(model.config, "aligns_alone", False)
+    if settings.dataset == "burstsr" and settings.data:
+        return BurstSR(settings.data, team.device, recipe.batch, recipe.sizes[0][1], model.aligns_alone)
     if settings.dataset == "syntheticburst":
         photos = Photos(settings.data, progress, drawn_share=0)
-        return SyntheticBurst(photos, team.device, recipe.batch, recipe.sizes, aligns_alone)
+        return SyntheticBurst(photos, team.device, recipe.batch, recipe.sizes, model)
     return Synthetic(Photos(settings.data, progress), team.device, recipe.batch, recipe.sizes, recipe.frames)

@@ -22,10 +22,16 @@ class Method(nn.Module):
 
     halo_px: int  # sensor pixels of context that a tile needs on each side
     tile_px: int  # the side of a tile that suits a CPU's cache
+    sums_only = False  # whether it meets samples only through `formation`, so that they may lie anywhere
 
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.config = config
+
+    @property
+    def aligns_alone(self) -> bool:
+        """Whether it finds the motion itself, and so is trained and scored on frames that nothing has aligned."""
+        return getattr(self.config, "aligns_alone", False)
 
     def forward(self, patch: Patch, grid: Grid) -> Estimate:
         raise NotImplementedError

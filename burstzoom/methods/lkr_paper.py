@@ -6,7 +6,7 @@ Each iteration takes one step on each variable of ½ Σ ‖y − U(p) z‖² + �
     motion:  p ← p − (JᵀJ)⁻¹ Jᵀ (U z − y)
     prior:   x ← f(z)
 
-z and x lie on a grid four times as fine as the sensor. U averages 2×2 of its pixels and goes on as `formation` does.
+z and x lie on the fine grid of `formation`, or above ×2 on one twice as fine, whose 2×2 pixels U first averages.
 """
 
 from dataclasses import dataclass, replace
@@ -14,17 +14,18 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from burstzoom.alignment.lucas_kanade import BLOCK
 from burstzoom.alignment.refine import motion_equations
-from burstzoom.imaging.filters import blur, enlarge, pool
+from burstzoom.imaging.filters import blur, enlarge, pad, pool
 from burstzoom.imaging.formation import Sums, accumulate, locate, spread
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.imaging.warp import lattice
 from burstzoom.methods.base import Estimate, Method, feature_dtype
 
-SCALE = 4
+LONE_SAMPLE = 0.25  # the norm of UᵀU for a sample that has no neighbour
 MOTION_DAMPING = 0.1**-2  # where a crop shows nothing, a step stays well below a tenth of a quad
 
 
@@ -38,6 +39,7 @@ class LkrPaperConfig:
 class LkrPaper(Method):
     halo_px = 24
     tile_px = 128
+    sums_only = True
 
     def __init__(self, config: LkrPaperConfig) -> None:
         super().__init__(config)
@@ -47,23 +49,22 @@ class LkrPaper(Method):
 
     def forward(self, patch: Patch, grid: Grid) -> Estimate:
         groups, sums = list(patch.groups), accumulate(patch)
-        # The norm of UᵀU grows with the number of frames, so steps are counted in its inverse.
-        reach = enlarge(1 / (blur(pool(sums.weight.sum(1, keepdim=True), 4)) + 1e-3), 4)
-        variance = patch.shot * 0.1 + patch.read
-        image = estimate = _first_image(sums)
+        reach, variance = data_reach(sums), 0.1 * patch.shot + patch.read
+        finer = 2 if grid.scale > 2 else 1
+        image = estimate = enlarge(first_image(sums), finer) if finer > 1 else first_image(sums)
         for iteration, (step, tie) in enumerate(zip(self.steps.exp(), self.ties.exp())):
             if iteration:
                 sums = accumulate(replace(patch, groups=groups))
-            descent = (sums.misfit(pool(image, 2)) * reach).repeat_interleave(2, -1).repeat_interleave(2, -2)
+            descent = F.interpolate(sums.misfit(pool(image, finer)) * reach, scale_factor=finer)
             image = image + step * (descent - tie * (image - estimate))
-            seen = pool(image, 2) / patch.balance
+            seen = pool(image, finer) / patch.balance
             groups = [
                 affine_step(group, seen, patch.clip, variance, hold_first=index == 0)
                 for index, group in enumerate(groups)
             ]
             estimate = self.prior(image, variance.sqrt())
         flow = torch.cat([group.flow for group in groups], 1)
-        return Estimate(resample(estimate, SCALE, grid) / patch.balance, flow=flow)
+        return Estimate(resample(estimate, 2 * finer, grid) / patch.balance, flow=flow)
 
 
 def affine_step(group: Group, image: Tensor, clip: Tensor, variance: Tensor, *, hold_first: bool) -> Group:
@@ -86,9 +87,15 @@ def affine_step(group: Group, image: Tensor, clip: Tensor, variance: Tensor, *, 
     return replace(group, flow=group.flow + torch.tensordot(change, basis(lattice(height, width, xx.device) + 0.5), 1))
 
 
-def _first_image(sums: Sums) -> Tensor:
-    """Uᵀy over Uᵀ1, both blurred enough to bridge the gaps of a single frame."""
-    return enlarge(blur(spread(sums.value), 2) / (blur(spread(sums.weight), 2) + 1e-6), 2)
+def first_image(sums: Sums) -> Tensor:
+    """Uᵀy over Uᵀ1, both blurred. The local mean colour fills the gaps that are left."""
+    backdrop = enlarge(blur(pool(sums.value, 4)) / (blur(pool(sums.weight, 4)) + 1e-9), 4)
+    return (blur(spread(sums.value), 2) + 0.005 * backdrop) / (blur(spread(sums.weight), 2) + 0.005)
+
+
+def data_reach(sums: Sums) -> Tensor:
+    """The inverse of the norm of UᵀU, (B, 1, 4h, 4w). Counted in it, a step suits any number of frames."""
+    return enlarge(1 / blur(pool(sums.weight.sum(1, keepdim=True), 4)).clamp(min=LONE_SAMPLE), 4)
 
 
 class ResUNet(nn.Module):
@@ -113,9 +120,10 @@ class ResUNet(nn.Module):
         nn.init.zeros_(self.tail.weight)
 
     def forward(self, image: Tensor, noise: Tensor) -> Tensor:
-        """`image` is (B, 3, H, W), with sides that can be halved at each scale, and `noise` is (B, 1, 1, 1)."""
-        planes = torch.cat([image, noise.expand_as(image[:, :1])], 1).contiguous(memory_format=torch.channels_last)
-        skips, dtype = [self.head(planes)], feature_dtype(image.device)
+        """`image` is (B, 3, H, W), and `noise` is (B, 1, 1, 1)."""
+        (height, width), multiple = image.shape[-2:], 2 ** len(self.down)
+        planes = pad(torch.cat([image, noise.expand_as(image[:, :1])], 1), 0, -width % multiple, 0, -height % multiple)
+        skips, dtype = [self.head(planes.contiguous(memory_format=torch.channels_last))], feature_dtype(image.device)
         with torch.autocast(image.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             skips[0] = skips[0].to(dtype)
             for down in self.down:
@@ -123,7 +131,7 @@ class ResUNet(nn.Module):
             features = self.bottom(skips[-1])
             for up in self.up:
                 features = up(features + skips.pop())
-            return image + self.tail(features + skips.pop()).float().contiguous()
+            return image + self.tail(features + skips.pop())[..., :height, :width].float().contiguous()
 
 
 class _Block(nn.Module):

@@ -68,6 +68,7 @@ class Render:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         top, height = 0, self.grid.y.length
+        self.progress.advance("Merging", 0, height * self.grid.x.length)
         while top < height:
             try:
                 for band in self._bands(top):

@@ -1,0 +1,1 @@
+"""What `bench` scores, on which bursts, and what it costs."""

@@ -1,0 +1,106 @@
+"""Time and peak memory. Each row is measured in a new process, since one keeps much of the memory that it frees."""
+
+import multiprocessing
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import torch
+
+from burstzoom.bench.entrants import Trial, choose_entrants
+from burstzoom.bench.settings import BenchSettings
+from burstzoom.errors import BurstError
+from burstzoom.frame import Frame
+from burstzoom.imaging.resample import Grid
+from burstzoom.jobs.batch import run_batch
+from burstzoom.pipeline.device import choose_device
+from burstzoom.progress import Progress
+from burstzoom.settings import EnhanceSettings
+
+SAMPLING_S = 0.005
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float  # the median of the timed runs
+    peak_memory_mib: float  # resident, Python and torch included
+    peak_gpu_memory_mib: float | None
+    steps_s: dict[str, float]
+
+
+def cost_of_row(settings: BenchSettings, row: int, frames: list[Frame], grid: Grid) -> Cost:
+    """From frames in memory to a picture in memory, alignment included."""
+    return _in_new_process(_run_row, settings, row, frames, grid)
+
+
+def cost_of_enhance(burst: Path, output: Path, settings: EnhanceSettings, repeats: int) -> Cost:
+    """From files to a file, by the very steps of `enhance`."""
+    return _in_new_process(_run_enhance, burst, output, settings, repeats)
+
+
+def _in_new_process(work: Callable[..., Cost], *arguments: object) -> Cost:
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(work, *arguments).result()
+    except BrokenExecutor as error:
+        raise BurstError("The process that was being timed has died, perhaps for lack of memory.") from error
+
+
+def _run_row(settings: BenchSettings, row: int, frames: list[Frame], grid: Grid) -> Cost:
+    device = choose_device(settings.device)
+    entrant = choose_entrants(settings, device)[row]
+    return _measure(lambda _: entrant.render(Trial(frames, grid, device)), settings.repeats, device)
+
+
+def _run_enhance(burst: Path, output: Path, settings: EnhanceSettings, repeats: int) -> Cost:
+    device = choose_device(settings.device)
+    return _measure(lambda watch: list(run_batch([burst], output, settings, watch)), repeats, device)
+
+
+@torch.no_grad()
+def _measure(work: Callable[[Progress], object], repeats: int, device: torch.device) -> Cost:
+    process, finished, peak, runs = psutil.Process(), threading.Event(), 0, []
+
+    def sample() -> None:
+        nonlocal peak
+        while not finished.wait(SAMPLING_S):
+            peak = max(peak, process.memory_info().rss)
+
+    threading.Thread(target=sample, daemon=True).start()
+    for _ in range(1 + repeats):
+        watch = _Stopwatch(device)
+        work(watch)
+        watch.lap()
+        runs.append(watch.laps)
+    finished.set()
+    runs = runs[1:]  # the first warms up
+    return Cost(
+        statistics.median(sum(run.values()) for run in runs),
+        max(peak, process.memory_info().rss) / 2**20,
+        torch.cuda.max_memory_allocated(device) / 2**20 if device.type == "cuda" else None,
+        {step: statistics.median(run[step] for run in runs) for step in runs[0] if step},
+    )
+
+
+class _Stopwatch(Progress):
+    """A step lasts from when it is first heard of until another is. What comes before the first has no name."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.step, self.since = device, "", time.perf_counter()
+        self.laps: dict[str, float] = {}
+
+    def advance(self, step: str, done: float, total: float) -> None:
+        if step != self.step:
+            self.lap()
+            self.step = step
+
+    def lap(self) -> None:
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize(self.device)
+        now = time.perf_counter()
+        self.laps[self.step], self.since = self.laps.get(self.step, 0) + now - self.since, now

@@ -1,0 +1,122 @@
+"""The rows of a table: each is a way to make a picture from a burst."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from burstzoom.alignment.aligner import Motion
+from burstzoom.alignment.lucas_kanade import BLOCK
+from burstzoom.alignment.motion import Cells, GlobalMotion
+from burstzoom.bench.baselines import LeastSquares, average, bicubic
+from burstzoom.bench.settings import FRAMES, BenchSettings
+from burstzoom.data.case import unaligned_patch
+from burstzoom.data.protocol_fit import OnProtocol, brighten
+from burstzoom.errors import SettingsError
+from burstzoom.frame import Frame
+from burstzoom.geometry import Box
+from burstzoom.imaging.resample import Grid
+from burstzoom.methods.base import Method
+from burstzoom.pipeline.plan import Plan, plan_merge
+from burstzoom.pipeline.render import reconstruct
+from burstzoom.settings import METHODS
+from burstzoom.weights_file import Weights, load_weights, shipped_path
+
+Alignment = Literal["one frame", "coarse", "refined", "known"]
+SMOOTHING = 0.2  # of total variation; the best on the training photographs
+
+
+@dataclass
+class Trial:
+    """A burst, with the alignments that rows have asked for so far."""
+
+    frames: list[Frame]
+    grid: Grid
+    device: torch.device
+    motions: Sequence[GlobalMotion] = ()
+    plans: dict[Alignment, Plan] = field(default_factory=dict)
+
+    def plan(self, alignment: Alignment) -> Plan:
+        if alignment not in self.plans:
+            self.plans[alignment] = self._align(alignment)
+        return self.plans[alignment]
+
+    def _align(self, alignment: Alignment) -> Plan:
+        if alignment == "known":
+            return self.with_true_motion(self.plan("coarse"))
+        frames = self.frames[:1] if alignment == "one frame" else self.frames
+        return plan_merge(frames, reference=0, device=self.device, refined=alignment == "refined")
+
+    def with_true_motion(self, plan: Plan) -> Plan:
+        blocks = Cells(0, 0, 1, *self.frames[0].quads).coarser(BLOCK)
+        flows = (Motion(self.motions[index]).flow(blocks, torch.device("cpu")).numpy() for index in plan.order)
+        layers = [replace(layer, flow=flow) for layer, flow in zip(plan.stack.layers, flows)]
+        return replace(plan, stack=replace(plan.stack, layers=layers))
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    render: Callable[[Trial], Tensor]  # (3, H, W) camera RGB
+    alignment: Alignment | None = None  # the pipeline's, if it uses that
+    parameters: int = 0
+    frames: int | None = None  # the only number of frames that it takes
+
+
+def choose_weights(settings: BenchSettings) -> list[tuple[str, Path, Weights]]:
+    """Each set of weights to try, with its name in the table and its file."""
+    if settings.weights:
+        method = "lkr" if settings.ablation else settings.method
+        loaded = [(path, load_weights(method, path)) for path in settings.weights]
+        return [(f"{each.method} {each.preset} ({path.stem})", path, each) for path, each in loaded]
+    methods = ["lkr"] if settings.ablation else [settings.method] if settings.method else METHODS
+    return [(method, shipped_path(method), load_weights(method, shipped_path(method))) for method in methods]
+
+
+def choose_entrants(settings: BenchSettings, device: torch.device) -> list[Entrant]:
+    is_protocol = settings.dataset.startswith("syntheticburst")
+
+    def plain(name: str, render: Callable[[Trial], Tensor], alignment: Alignment | None = None) -> Entrant:
+        scale = round(settings.output_scale)
+        return Entrant(name, (lambda trial: brighten(render(trial), scale)) if is_protocol else render, alignment)
+
+    def merging(name: str, model: Method, alignment: Alignment = "refined") -> Entrant:
+        model = model.eval().requires_grad_(False).to(device)
+        return _merging(name, OnProtocol(model) if is_protocol else model, alignment)
+
+    models = [(name, weights.model) for name, _, weights in choose_weights(settings)]
+    enlarged = plain("bicubic", lambda trial: bicubic(trial.frames[0], trial.grid, device))
+    if settings.ablation:
+        ((_, model),) = models
+        return [
+            enlarged,
+            merging("least squares", LeastSquares(0)),
+            merging("least squares with TV", LeastSquares(SMOOTHING)),
+            merging("lkr, one frame", model, "one frame"),
+            merging("lkr, coarse motion", model, "coarse"),
+            merging("lkr, refined motion", model),
+            *[merging("lkr, known motion", model, "known")] * (settings.dataset == "syntheticburst"),
+        ]
+    averaged = plain("aligned average", lambda trial: average(trial.plan("coarse"), trial.grid), "coarse")
+    entrants = [enlarged, averaged, *(merging(*each) for each in models)]
+    for each in entrants:
+        if each.frames not in (None, settings.frames or FRAMES):
+            raise SettingsError(f"{each.name} takes exactly {each.frames} frames, not --frames {settings.frames}.")
+    return entrants
+
+
+def _merging(name: str, model: Method, alignment: Alignment) -> Entrant:
+    def aligned(trial: Trial) -> Tensor:
+        return reconstruct(trial.plan(alignment), model, trial.grid)
+
+    def unaligned(trial: Trial) -> Tensor:
+        height, width = trial.frames[0].quads
+        return model(unaligned_patch(trial.frames, Box(0, 0, width, height), trial.device), trial.grid).image[0]
+
+    parameters = sum(each.numel() for each in model.parameters())
+    if model.aligns_alone:
+        return Entrant(name, unaligned, None, parameters, FRAMES)
+    return Entrant(name, aligned, alignment, parameters)
