@@ -27,7 +27,7 @@ X_TRANS_ROWS = np.array(
     [[int(colour) for colour in row] for row in "110112 112110 201021 112110 110112 021201".split()]
 )
 X_TRANS = np.stack([X_TRANS_ROWS[row::2, column::2] for row in (0, 1) for column in (0, 1)])
-MOSAICS, MOSAIC_SHARES = (BAYER, X_TRANS, FULL_COLOUR, MONOCHROME), (0.86, 0.06, 0.05, 0.03)
+MOSAICS, MOSAIC_SHARES = (BAYER, X_TRANS, FULL_COLOUR, MONOCHROME), (0.89, 0.05, 0.04, 0.02)
 
 
 class Synthetic:
@@ -69,18 +69,18 @@ class Camera:
     def shoot(self, pictures: Sequence[np.ndarray], frames: int, side: int, scale: float, mosaic: np.ndarray) -> Batch:
         """Bursts of `frames` frames, `side` sensor pixels square, with their truth at `scale`."""
         monochrome, quads = mosaic is MONOCHROME, side // 2
-        shot = np.where(self._sometimes(0.3), self._spread(1e-5, 5e-2), self._spread(7e-5, 1e-2))
+        shot = np.where(self._sometimes(0.2), self._spread(1e-5, 5e-2), self._spread(4e-5, 6e-3))
         read = shot**2 * self._spread(0.3, 1 / np.sqrt(shot))
         brightness = np.where(
-            self._sometimes(0.2), self._spread(np.minimum(0.003 + 8 * shot, 0.3), 0.3), self._spread(0.3, 1)
+            self._sometimes(0.14), self._spread(np.minimum(0.003 + 8 * shot, 0.3), 0.3), self._spread(0.3, 1)
         )
-        brightness = np.where(self._sometimes(0.15), self._spread(1.5, 16), brightness)
+        brightness = np.where(self._sometimes(0.11), self._spread(1.3, 12), brightness)
         balance = np.stack([self._spread(1.3, 2.7), np.ones(self.bursts), self._spread(1.2, 2.5)], 1)
         matrix = np.eye(3) + self._spread(0.6, 1.3)[:, None, None] * (TYPICAL_MATRIX - np.eye(3))
         matrix += self.rng.normal(0, 0.04, matrix.shape)
         matrix /= matrix.sum(2, keepdims=True)
         to_camera = np.linalg.inv(matrix)
-        to_camera[self._sometimes(0.12)] = np.eye(3)  # colours beyond sRGB: lamps, stained glass
+        to_camera[self._sometimes(0.08)] = np.eye(3)  # colours beyond sRGB: lamps, stained glass
         developed = self._sometimes(0.7 * (mosaic is FULL_COLOUR))  # a TIFF or JPEG, not a linear DNG
         balance[developed], matrix[developed], to_camera[developed] = 1, np.eye(3), np.eye(3)
         if monochrome:
@@ -90,7 +90,7 @@ class Camera:
         flow, known_flow, trust = self._motion(frames, quads)
         colours = self._colours(mosaic, frames, quads)
         gain = self._exposures(frames)
-        floored = self._tensor(self._sometimes(0.25), 5)
+        floored = self._tensor(self._sometimes(0.18), 5)
         counts = self._expose(self._sense(light, flow, colours) * gain, self._tensor(shot, 5), self._tensor(read, 5))
         counts = torch.lerp(counts, counts.relu(), floored).clamp_(max=1)
         variance = self._tensor(0.05 * shot, 5) * gain + self._tensor(read, 5)
@@ -123,7 +123,7 @@ class Camera:
             linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
             light = (matrix.clamp(min=0) @ linear).view(3, size, size)
             chance = self.rng.random()
-            if chance < 0.3:
+            if chance < 0.25:
                 light = _defocus(light, OVERSAMPLE * self.rng.uniform(0.15, 1.1))
             elif chance < 0.45:
                 light = light.lerp(blur(light, 2), -self.rng.random()).relu_()
@@ -131,9 +131,9 @@ class Camera:
         return torch.stack(bursts)
 
     def _crop(self, picture: np.ndarray, size: int) -> np.ndarray:
-        """The more detailed of two random crops, shrunk to (3, size, size) and turned at random."""
-        side = min(round(size * max(1, self.rng.uniform(0.7, 2.1))), *picture.shape[:2])
-        corners = self.rng.integers(0, np.array(picture.shape[:2]) - side + 1, (2, 2))
+        """The most detailed of three random crops, shrunk to (3, size, size) and turned at random."""
+        side = min(round(size * self.rng.uniform(1, 3)), *picture.shape[:2])
+        corners = self.rng.integers(0, np.array(picture.shape[:2]) - side + 1, (3, 2))
         crops = [picture[top : top + side, left : left + side] for top, left in corners]
         crop = max(crops, key=lambda each: np.abs(np.diff(each[::8, ::2, 1].astype(np.int16))).mean())
         pixels = torch.from_numpy(crop.copy()).permute(2, 0, 1)[None]
@@ -145,7 +145,7 @@ class Camera:
         """The true flow, the flow that alignment reports, and the trust: (B, N, 2 or 1, h, w)."""
         each = (self.bursts, frames)
         moved = np.arange(frames) > 0
-        shake = np.where(self._sometimes(0.12), self._spread(0.01, 0.5) * self._sometimes(0.5), 1)[:, None] * moved
+        shake = np.where(self._sometimes(0.09), self._spread(0.01, 0.5) * self._sometimes(0.5), 1)[:, None] * moved
         shift = (
             self.rng.uniform(-0.5, 0.5, (*each, 2))
             + self.rng.integers(-1, 2, (*each, 2)) * self._sometimes(0.2)[:, None, None]
@@ -160,14 +160,14 @@ class Camera:
 
         trust = torch.ones_like(flow[:, :, :1])
         error_px = self._tensor(
-            np.where(self._sometimes(0.25), self._spread(0.04, 0.2), 0.025) * (shake[:, -1] + 0.2), 5
+            np.where(self._sometimes(0.15), self._spread(0.03, 0.15), 0.015) * (shake[:, -1] + 0.2), 5
         )
         if self.wild:
             rejection = 0.8 * field(1, 1) + self._tensor(self.rng.uniform(0, 0.8, self.bursts), 5) * field(1, frames)
             kept = ((rejection + self._tensor(self.rng.normal(0.2, 0.5, self.bursts), 5)) * 4).clamp(0, 1)
-            trust = trust.lerp(kept, self._tensor(self._sometimes(0.25), 5))
+            trust = trust.lerp(kept, self._tensor(self._sometimes(0.15), 5))
             error_px = error_px + 0.5 * (1 - trust)  # what is half trusted is usually half aligned
-            fewer = np.where(self._sometimes(0.25), self.rng.integers(1, 5, self.bursts), frames)
+            fewer = np.where(self._sometimes(0.1), self.rng.integers(1, 5, self.bursts), frames)
             trust = trust * self._tensor(np.arange(frames) < fewer[:, None], 5)
             trust[:, 0] = 1
         return flow, flow + field(2, frames) * error_px * self._tensor(0.6 * moved[None], 5), trust
@@ -182,7 +182,7 @@ class Camera:
 
     def _exposures(self, frames: int) -> Tensor:
         """Each frame's exposure over the reference's, which is the shortest of a bracket."""
-        stops = self.rng.integers(0, 3, (self.bursts, frames)) * self._sometimes(0.08)[:, None]
+        stops = self.rng.integers(0, 3, (self.bursts, frames)) * self._sometimes(0.06)[:, None]
         return self._tensor(2.0 ** (stops * (np.arange(frames) > 0)), 5)
 
     def _sense(self, light: Tensor, flow: Tensor, colours: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.methods.base import Conv, Estimate, Method, feature_dtype, residuals, to_features, unfold_blocks
 from burstzoom.methods.context import FACTS, describe
-from burstzoom.methods.linear import LinearSolver
+from burstzoom.methods.linear import solve_linear
 
 BLOCK = 3 * 4 * 4  # the fine-grid values of one quad
 
@@ -22,7 +22,6 @@ class LkrConfig:
     width: int = 64
     blocks: tuple[int, ...] = (2, 1, 1)  # residual blocks in each stage
     coarse_width: int = 96
-    linear_steps: int = 2
 
 
 class Lkr(Method):
@@ -30,11 +29,11 @@ class Lkr(Method):
 
     halo_px = 16
     tile_px = 320
+    sums_only = True
 
     def __init__(self, config: LkrConfig) -> None:
         super().__init__(config)
         width = config.width
-        self.solver = LinearSolver(config.linear_steps)
         self.read_density, self.read_facts = Conv(3, width, 4, stride=4), Conv(FACTS, width, 1)
         self.read_image = Conv(3, width, 4, stride=4)
         self.coarse = _Coarse(width, config.coarse_width)
@@ -43,7 +42,7 @@ class Lkr(Method):
 
     def forward(self, patch: Patch, grid: Grid) -> Estimate:
         sums = accumulate(patch)
-        solution = self.solver(sums, patch)
+        solution = solve_linear(sums)
         context = describe(solution, sums, patch)
         image, unit = solution.image, enlarge(context.unit, 4)
         reach = 1 / (solution.density + 0.25)
@@ -56,11 +55,11 @@ class Lkr(Method):
         reach = 4 * reach / unit
         for stage in self.stages:
             state, correction = stage(state, (sums.misfit(image) * reach).to(dtype))
-            image = torch.addcmul(image, unfold_blocks(correction, 4), unit, value=0.25)
+            image = torch.addcmul(image, unfold_blocks(correction, 4), unit)
 
         picture = resample(image, 2, grid)
         if grid.scale > 2:
-            luma = unfold_blocks(self.finest(state) * (0.1 * context.unit).to(dtype), 8)
+            luma = unfold_blocks(self.finest(state) * (0.3 * context.unit).to(dtype), 8)
             picture = picture + min(1, 2 * (grid.scale - 2)) * resample(luma, 4, grid)
         return Estimate(picture / patch.balance)
 

@@ -17,10 +17,10 @@ from burstzoom.alignment.refine import motion_equations
 from burstzoom.alignment.trust import Judge
 from burstzoom.geometry import Box
 from burstzoom.imaging.bands import by_bands, widened
-from burstzoom.imaging.filters import pad, pool
+from burstzoom.imaging.filters import blur, pad, pool
 from burstzoom.imaging.formation import accumulate, locate
 from burstzoom.imaging.noise import Noise
-from burstzoom.methods.linear import LinearSolver
+from burstzoom.methods.linear import solve_linear
 from burstzoom.pipeline.layers import FULL_TRUST, Layer, Stack
 from burstzoom.pipeline.noise_level import noise_at_iso, noise_of_burst
 from burstzoom.pipeline.source import Source
@@ -94,10 +94,10 @@ def refine(stack: Stack, motions: Sequence[Motion], rounds: int = 2) -> tuple[St
     area, device, motions = stack.area, stack.layers[0].source.device, list(motions)
     if area.height * area.width > REFINED_QUADS or len(motions) < 3:
         return stack, motions
-    blocks, solver = Cells(area.x, area.y, 1, area.height, area.width).coarser(BLOCK), LinearSolver(4).to(device)
+    blocks = Cells(area.x, area.y, 1, area.height, area.width).coarser(BLOCK)
     for _ in range(rounds):
         patch = stack.cut(Box(0, 0, area.width, area.height), every_frame=True)
-        solution = solver(accumulate(patch), patch)
+        solution = solve_linear(accumulate(patch))
         image = solution.image / patch.balance
         variance = stack.noise.variance(pool((solution.level / patch.balance).mean(1), BLOCK))
         equations = torch.cat(
@@ -154,6 +154,8 @@ def _reference_guide(source: Source, area: Box) -> list[Tensor]:
             + padded[:, middle, 2 * gap :]
         )
         texture = pool(sides.sub_(values, alpha=4).square_().mean(0), 2) / 20
+        if gap == 1 and len(values) == 4:  # stripes two pixels apart show only between a quad's diagonal sites
+            texture += pool(blur(values[1] - values[2]).square_(), 2)
         halved = slice(inner.start // 2, (inner.stop + 1) // 2)
         smoothed = smooth(grey_mosaic(values, colours))[2 * inner.start : 2 * inner.stop]
         return [smoothed, mean_colour(values, colours)[:, halved], texture[halved]]

@@ -6,10 +6,21 @@ from torch import Tensor
 from burstzoom.data.batch import Batch
 from burstzoom.metrics import masked_mean
 
+ERROR_FLOOR = 1e-4  # a mean squared error below this is nearly as good as none
+GRID_WEIGHT = 8
+
 
 def displayed_loss(image: Tensor, batch: Batch) -> Tensor:
-    """The cube root of each burst's mean squared error, so that the noisiest bursts do not drown the rest."""
-    return (squared_error(image, batch) + 1e-7).pow(1 / 3).mean()
+    """The logarithm of each burst's mean squared error, so that the noisiest bursts do not drown the rest.
+
+    On simulated cameras, the part of the error that repeats with the quads counts extra: it is a grid or a colour cast.
+    """
+    if batch.srgb_from_camera is None:
+        return 0.05 * (squared_error(image, batch) / ERROR_FLOOR).log1p().mean()
+    error, period = _displayed_error(image, batch, batch.srgb_from_camera), round(2 * batch.grid.scale)
+    repeating = error.unfold(2, period, period).mean(2).unfold(2, period, period).mean(2)
+    total = error.square().mean((1, 2, 3)) + GRID_WEIGHT * repeating.square().mean((1, 2, 3))
+    return 0.05 * (total / ERROR_FLOOR).log1p().mean()
 
 
 def l1_loss(image: Tensor, batch: Batch) -> Tensor:
@@ -20,17 +31,21 @@ def l1_loss(image: Tensor, batch: Batch) -> Tensor:
 
 def squared_error(image: Tensor, batch: Batch) -> Tensor:
     """For each burst, on a display curve if the batch has a colour matrix and else on linear values: (B,)."""
-    truth, clip = batch.truth, batch.patch.clip
     if batch.srgb_from_camera is None:
         image, valid = batch.conform(image)
-        return masked_mean((image - truth).square(), valid)
+        return masked_mean((image - batch.truth).square(), valid)
+    return _displayed_error(image, batch, batch.srgb_from_camera).square().mean((1, 2, 3))
 
-    def display(camera_rgb: Tensor, matrix: Tensor) -> Tensor:
+
+def _displayed_error(image: Tensor, batch: Batch, matrix: Tensor) -> Tensor:
+    clip = batch.patch.clip
+
+    def display(camera_rgb: Tensor) -> Tensor:
         # What lies above the clip level is not shown, and counts only enough to stay bounded.
         camera_rgb = camera_rgb.sub((camera_rgb - clip).relu(), alpha=0.9)
         linear = (matrix @ camera_rgb.flatten(2)).view_as(camera_rgb)
         return linear * torch.rsqrt(linear.abs() + 0.004)  # close to the sRGB curve, and odd: black has no bias
 
-    error = display(image, batch.srgb_from_camera) - display(truth.minimum(2 * clip), batch.srgb_from_camera)
     border = round(2 * batch.grid.scale)
-    return error[..., border:-border, border:-border].square().mean((1, 2, 3))
+    inner = ..., slice(border, -border), slice(border, -border)
+    return display(image[inner]) - display(batch.truth[inner].minimum(2 * clip))

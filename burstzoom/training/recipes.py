@@ -15,7 +15,7 @@ Optimisers = list[torch.optim.Optimizer]
 
 
 def muon(model: nn.Module, rate: float) -> Optimisers:
-    """Muon for the kernels, and Adam for biases and the solver's few constants."""
+    """Muon for the kernels, and Adam for the biases."""
     kernels = [each for each in model.parameters() if each.ndim == 2]
     others = [each for each in model.parameters() if each.ndim != 2]
     return [torch.optim.Muon(kernels, rate, weight_decay=0.01), torch.optim.Adam(others, rate / 3)]
@@ -49,7 +49,7 @@ class Recipe:
     batch: int = 8
     steps: int = 20_000
     optimisers: Callable[[nn.Module, float], Optimisers] = muon
-    rate: float = 0.004
+    rate: float = 0.005
     schedule: Callable[[int, float], float] = ramp  # the share of `rate`, from the step and the share of the run done
     gradient_limit: float = 0.1
     loss: Callable[[Tensor, Batch], Tensor] = displayed_loss
@@ -58,7 +58,7 @@ class Recipe:
 
 
 RECIPES = {
-    ("lkr", "slim"): Recipe(((2, 48), (2, 48), (2, 48), (4, 48))),
+    ("lkr", "slim"): Recipe(((2, 44), (2, 44), (2, 44), (4, 44))),
     ("lkr", "paper"): Recipe(
         ((4, 96),),
         frames=range(14, 15),
@@ -71,6 +71,24 @@ RECIPES = {
         loss=l1_loss,
         validation_batches=4,
     ),
+    ("burstm", "slim"): Recipe(
+        ((1, 40), (2, 36), (2, 36), (2, 36), (2, 36), (2.5, 32), (3, 28), (4, 24)),
+        frames=range(1, 23),
+        photometric_weight=0.002,
+    ),
+    ("burstm", "paper"): Recipe(
+        ((2, 192), (3, 128), (4, 96)),
+        frames=range(14, 15),
+        batch=4,
+        steps=3_500_000,
+        optimisers=adamw,
+        rate=1e-4,
+        schedule=cosine,
+        gradient_limit=0.01,
+        loss=l1_loss,
+        photometric_weight=1,
+        validation_batches=3,
+    ),
 }
 
 
@@ -78,7 +96,9 @@ def choose_recipe(settings: TrainSettings, preset: str) -> Recipe:
     recipe = RECIPES[settings.method, preset]
     if settings.dataset == "syntheticburst" and preset == "slim":  # its paper's scales, on its own small patches
         published = RECIPES[settings.method, "paper"].sizes
-        recipe = replace(recipe, sizes=tuple((scale, recipe.sizes[-1][1]) for scale, _ in published))
+        recipe = replace(recipe, sizes=tuple((scale, dict(recipe.sizes)[scale]) for scale, _ in published))
+    if settings.dataset == "burstsr":  # the aligned L1 leaves out a rim of 10 sensor pixels, so patches are large
+        recipe = replace(recipe, sizes=((4, 160 if preset == "paper" else 96),), loss=l1_loss)
     tuning = 0.2 if settings.init else 1  # the full rate would undo most of what the weights know
     return replace(
         recipe,

@@ -1,0 +1,33 @@
+"""FNet, BurstM's flow network, after FRVSR (Sajjadi, Vemulapalli and Brown, 2018)."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from burstzoom.methods.base import Conv, to_features
+
+
+class FNet(nn.Module):
+    """An hourglass without skip connections. It halves the resolution once for each width but the last."""
+
+    def __init__(self, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(_stage(*pair) for pair in pairwise((8, *widths[:-1])))
+        self.up = nn.ModuleList(_stage(*pair) for pair in pairwise((widths[-2], *widths[:0:-1])))
+        self.head = nn.Sequential(Conv(widths[1], widths[0]), nn.LeakyReLU(0.2), Conv(widths[0], 2, gain=0.1))
+
+    def forward(self, reference: Tensor, frames: Tensor) -> Tensor:
+        """From (B, 1, 4, h, w) and (B, N, 4, h, w) to a flow in [−1, 1]: (B, N, 2, h, w)."""
+        features, sizes = to_features(reference.expand_as(frames).flatten(0, 1), frames.flatten(0, 1)), []
+        for stage in self.down:
+            sizes.append(features.shape[-2:])
+            features = F.max_pool2d(stage(features), 2, ceil_mode=True)
+        for stage in self.up:
+            features = F.interpolate(stage(features), sizes.pop(), mode="bilinear")
+        return torch.tanh(self.head(features).float().contiguous()).unflatten(0, frames.shape[:2])
+
+
+def _stage(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(Conv(inputs, outputs), nn.LeakyReLU(0.2), Conv(outputs, outputs), nn.LeakyReLU(0.2))

@@ -1,0 +1,49 @@
+"""BurstM's neural warping: each quad of a frame holds a few waves, which are evaluated wherever a query lands in it.
+
+    θ = π (F · δ + phase)        m = A ⊙ (cos θ, sin θ)
+
+δ is the query's place in the nearest quad, from −1 to 1. Features are never interpolated.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from burstzoom.imaging.warp import nearest, sample
+from burstzoom.methods.base import Conv
+
+
+class FourierWarp(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.amplitude, self.frequency = Conv(width, width), Conv(width, width)
+        self.phase = nn.Linear(2, width // 2, bias=False)
+
+    def forward(self, features: Tensor, at: Tensor, cell: float) -> Tensor:
+        """Read (n, C, H, W) at the fractional indices (n, 2, h, w), giving (n, C, h, w) and 0 outside.
+
+        `cell` tells the phase how far apart the queries are.
+        """
+        index, offsets, inside = nearest(at, *features.shape[-2:])
+        index = index.flatten(2).expand(-1, features.shape[1], -1)
+
+        def fetch(head: nn.Module) -> tuple[Tensor, ...]:
+            return head(features).contiguous().float().flatten(2).gather(2, index).unflatten(2, at.shape[-2:]).chunk(2, 1)
+
+        (along_x, along_y), (delta_x, delta_y) = fetch(self.frequency), (-2 * math.pi * offsets).chunk(2, 1)
+        phase = math.pi * cell * self.phase.weight.sum(1)[:, None, None]
+        theta = torch.addcmul(phase, along_x, delta_x).addcmul_(along_y, delta_y)
+        even, odd = fetch(self.amplitude)
+        return torch.cat([even * theta.cos(), odd * theta.sin()], 1).mul_(inside)
+
+
+class BilinearWarp(nn.Module):
+    """The paper's ablation: plain interpolation of the features, after as many layers."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.head = nn.Sequential(Conv(width, width), nn.ReLU(), Conv(width, width))
+
+    def forward(self, features: Tensor, at: Tensor, cell: float) -> Tensor:
+        return sample(self.head(features).contiguous().float(), at, outside="zeros")
