@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 WIDTH, HEIGHT = 720, 400
 LEFT, TOP, RIGHT, BOTTOM = 80, 40, WIDTH - 30, HEIGHT - 50
-INKS = ("#1f6fb4", "#d9661f", "#2a9d4f", "#8a4fb0", "#777777")
+INKS = ("#1f6fb4", "#d9661f", "#2a9d4f", "#8a4fb0", "#777777", "#c2334d", "#1b9aa0")
 
 Points = Sequence[tuple[float, float]]
 
@@ -21,8 +21,10 @@ def line_chart(title: str, x_label: str, lines: Mapping[str, Points]) -> Image.I
         across, up = ((value - ticks[0]) / (ticks[-1] - ticks[0]) for value, ticks in ((x, x_ticks), (y, y_ticks)))
         return LEFT + across * (RIGHT - LEFT), BOTTOM - up * (BOTTOM - TOP)
 
-    chart = Image.new("RGB", (WIDTH, HEIGHT), "white")
-    draw, font = ImageDraw.Draw(chart), ImageFont.load_default(14)
+    font = ImageFont.load_default(14)
+    legend = max((math.ceil(font.getlength(name)) + 10 for name in lines if name), default=0)
+    chart = Image.new("RGB", (WIDTH + legend, HEIGHT), "white")
+    draw = ImageDraw.Draw(chart)
     draw.text((LEFT, TOP / 2), title, "black", font, "lm")
     draw.text(((LEFT + RIGHT) / 2, HEIGHT - 14), x_label, "black", font, "mm")
     for x in x_ticks:
@@ -30,14 +32,12 @@ def line_chart(title: str, x_label: str, lines: Mapping[str, Points]) -> Image.I
     for y in y_ticks:
         draw.line([place(x_ticks[0], y), place(x_ticks[-1], y)], "#dddddd")
         draw.text((LEFT - 8, place(0, y)[1]), f"{y:g}", "black", font, "rm")
-    legend = float(RIGHT)
     for index, (name, points) in enumerate(lines.items()):
         ink, placed = INKS[index % len(INKS)], [place(*point) for point in points]
         draw.line(placed, ink, 2)
         for point in placed:
             draw.circle(point, 3, ink)
-        draw.text((legend, TOP / 2), name, ink, font, "rm")
-        legend -= draw.textlength(name, font) + 16
+        draw.text((RIGHT + 30, TOP + 20 * index), name, ink, font, "lm")
     return chart
 
 

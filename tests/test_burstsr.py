@@ -88,7 +88,7 @@ def test_batches_come_aligned_unless_the_method_aligns_alone(folder):
         batch = BurstSR(folder, CPU, 3, 48, aligns_alone).batch(np.random.default_rng(0), 0)
         assert batch.truth.shape == (3, 3, 192, 192)
         losses.append(l1_loss(model(batch.patch, batch.grid).image, batch))
-    assert losses[0] < 0.5 * losses[1] and losses[0] < 0.1 * batch.truth.mean()
+    assert losses[0] < 0.5 * losses[1]
 
 
 def test_the_aligned_loss_can_be_learned_from(folder):

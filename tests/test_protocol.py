@@ -45,15 +45,22 @@ def test_frames_agree_with_the_protocols_steps(scale):
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
-def test_flow_grid_and_darkening_describe_the_frames(scale):
+def test_flow_and_grid_describe_the_frames(scale):
     x, y = lattice(192, 192, CPU)
     scene = (0.5 + 0.2 * (x / 21).sin() + 0.2 * (y / 17).cos()).expand(3, -1, -1)
     frames, flow = sense(scene, [((scale - 1) / 2,) * 2, (9.3, -14.6)], [0, 1], scale)
     assert trim(warp(frames[1:], flow[1:], "bicubic")[0] - frames[0], 7).abs().mean() < 0.003
 
     error = brighten(frames[0, 0], scale) - trim(scene[0], 24)[:: 2 * scale, :: 2 * scale]
-    assert error.abs().max() < 1.5 / 255 and error.mean().abs() < 0.2 / 255  # three roundings
+    assert error.abs().max() < 1.5 / 255  # three roundings
     assert protocol.truth_grid(144, 144, scale).x.centres(CPU)[2 * scale] == pytest.approx(2.5)
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_brightening_restores_the_mean(scale):
+    scene = 0.5 + 0.04 * torch.rand(3, 240, 240, generator=torch.Generator().manual_seed(0))
+    frames, _ = sense(scene, np.random.default_rng(0).uniform(-9, 9, (8, 2)), [0.5] * 8, scale)
+    assert (brighten(frames, scale).mean() - scene.mean()).abs() < 0.05 / 255
 
 
 def test_unprocessing_is_undone_by_the_display_steps_and_spares_white():

@@ -7,12 +7,12 @@ from torch.nn import functional as F
 from burstzoom.alignment.lucas_kanade import BLOCK
 from burstzoom.frame import Frame
 from burstzoom.imaging.filters import blur, pad
-from burstzoom.imaging.formation import accumulate
+from burstzoom.imaging.formation import accumulate, spread
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.imaging.warp import sample
 from burstzoom.methods.base import Estimate, Method
-from burstzoom.methods.lkr_paper import data_reach, first_image
+from burstzoom.methods.lkr_paper import first_image
 from burstzoom.pipeline.layers import Layer
 from burstzoom.pipeline.plan import Plan
 from burstzoom.pipeline.source import Source
@@ -49,13 +49,13 @@ def flow_px(layer: Layer, points: Tensor) -> Tensor:
 def _developed(source: Source, points: Tensor) -> Tensor:
     values = source.values(slice(None))
     sites = source.colours(slice(None)) == torch.arange(3, device=values.device).view(3, 1, 1, 1)
-    known, mosaic = (F.pixel_shuffle(each, 2)[:, 0] for each in (sites * torch.ones_like(values), sites * values))
+    known, mosaic = (F.pixel_shuffle(each, 2).sum(1) for each in (sites * torch.ones_like(values), sites * values))
     image = (blur(mosaic) / blur(known)).lerp(mosaic, known)
     return sample(image[None], points[None] - 0.5, "bicubic")[0]
 
 
 class LeastSquares(Method):
-    """Gradient steps on LKR's data term, plus total variation with a weight of `smoothing` times the noise."""
+    """Preconditioned gradient steps on LKR's data term, plus total variation with a weight of `smoothing` times the noise."""
 
     halo_px = 16
     sums_only = True
@@ -67,7 +67,7 @@ class LeastSquares(Method):
 
     def forward(self, patch: Patch, grid: Grid) -> Estimate:
         sums, noise = accumulate(patch), (0.1 * patch.shot + patch.read).sqrt()
-        image, reach = first_image(sums), data_reach(sums)
+        image, reach = first_image(sums), 1 / (spread(sums.weight) + 0.5)
         for _ in range(self.STEPS):
             padded = pad(image, 0, 1, 0, 1)
             slopes = torch.stack([padded[..., :-1, 1:] - image, padded[..., 1:, :-1] - image])

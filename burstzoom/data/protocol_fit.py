@@ -17,6 +17,8 @@ from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Axis, Grid
 from burstzoom.methods.base import Estimate, Method
 
+FEWEST_FRAMES = 4  # on half pixels, fewer would be sparser than the single frame that a method has met
+
 
 class Fitted(NamedTuple):
     patch: Patch
@@ -29,7 +31,7 @@ def fit(method: Method, patch: Patch, grid: Grid) -> Fitted:
     scale = round(grid.scale)
     if method.aligns_alone:  # it has no formation model to correct
         return Fitted(patch, grid, partial(brighten, scale=scale))
-    if not method.sums_only or scale == 2:
+    if not method.sums_only or scale == 2 or sum(group.values.shape[1] for group in patch.groups) < FEWEST_FRAMES:
         return Fitted(patch, grid, partial(_finish, scale=scale, aperture_px=scale))
     # A sample stays centred on its pixel, which is now the first of a quad. All frames are then moved alike, so that
     # the fine grid starts where the truth does and needs no resampling at ×4.

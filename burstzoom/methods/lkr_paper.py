@@ -49,7 +49,7 @@ class LkrPaper(Method):
 
     def forward(self, patch: Patch, grid: Grid) -> Estimate:
         groups, sums = list(patch.groups), accumulate(patch)
-        reach, variance = data_reach(sums), 0.1 * patch.shot + patch.read
+        reach, variance = _data_reach(sums), 0.1 * patch.shot + patch.read
         finer = 2 if grid.scale > 2 else 1
         image = estimate = enlarge(first_image(sums), finer) if finer > 1 else first_image(sums)
         for iteration, (step, tie) in enumerate(zip(self.steps.exp(), self.ties.exp())):
@@ -93,7 +93,7 @@ def first_image(sums: Sums) -> Tensor:
     return (blur(spread(sums.value), 2) + 0.005 * backdrop) / (blur(spread(sums.weight), 2) + 0.005)
 
 
-def data_reach(sums: Sums) -> Tensor:
+def _data_reach(sums: Sums) -> Tensor:
     """The inverse of the norm of UᵀU, (B, 1, 4h, 4w). Counted in it, a step suits any number of frames."""
     return enlarge(1 / blur(pool(sums.weight.sum(1, keepdim=True), 4)).clamp(min=LONE_SAMPLE), 4)
 
