@@ -55,7 +55,7 @@ def _developed(source: Source, points: Tensor) -> Tensor:
 
 
 class LeastSquares(Method):
-    """Preconditioned gradient steps on LKR's data term, plus total variation with a weight of `smoothing` times the noise."""
+    """Preconditioned gradient steps on LKR's data term, plus total variation weighted by `smoothing` × the noise."""
 
     halo_px = 16
     sums_only = True
