@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from burstzoom.bench.entrants import Trial, choose_entrants
+from burstzoom.bench.entrants import BASELINES, Trial, choose_entrants
 from burstzoom.bench.settings import BenchSettings
 from burstzoom.errors import BurstError
 from burstzoom.frame import Frame
@@ -53,7 +53,8 @@ def _in_new_process(work: Callable[..., Cost], *arguments: object) -> Cost:
 
 def _run_row(settings: BenchSettings, row: int, frames: list[Frame], grid: Grid) -> Cost:
     device = choose_device(settings.device)
-    entrant = choose_entrants(settings, device)[row]
+    own = slice(0) if row < BASELINES else slice(row - BASELINES, row - BASELINES + 1)  # others' weights would count
+    entrant = choose_entrants(settings, device, own)[min(row, BASELINES)]
     return _measure(lambda _: entrant.render(Trial(frames, grid, device)), settings.repeats, device)
 
 

@@ -26,6 +26,7 @@ from burstzoom.settings import METHODS
 from burstzoom.weights_file import Weights, load_weights, shipped_path
 
 Alignment = Literal["one frame", "coarse", "refined", "known"]
+ALL, BASELINES = slice(None), 2
 SMOOTHING = 0.2  # of total variation; the best on the training photographs
 
 
@@ -66,17 +67,18 @@ class Entrant:
     frames: int | None = None  # the only number of frames that it takes
 
 
-def choose_weights(settings: BenchSettings) -> list[tuple[str, Path, Weights]]:
+def choose_weights(settings: BenchSettings, only: slice = ALL) -> list[tuple[str, Path, Weights]]:
     """Each set of weights to try, with its name in the table and its file."""
     if settings.weights:
         method = "lkr" if settings.ablation else settings.method
-        loaded = [(path, load_weights(method, path)) for path in settings.weights]
+        loaded = [(path, load_weights(method, path)) for path in settings.weights[only]]
         return [(f"{each.method} {each.preset} ({path.stem})", path, each) for path, each in loaded]
     methods = ["lkr"] if settings.ablation else [settings.method] if settings.method else METHODS
-    return [(method, shipped_path(method), load_weights(method, shipped_path(method))) for method in methods]
+    return [(method, shipped_path(method), load_weights(method, shipped_path(method))) for method in methods[only]]
 
 
-def choose_entrants(settings: BenchSettings, device: torch.device) -> list[Entrant]:
+def choose_entrants(settings: BenchSettings, device: torch.device, only: slice = ALL) -> list[Entrant]:
+    """The ablation, or else the BASELINES and a row for each set of weights, of which `only` some may be wanted."""
     is_protocol = settings.dataset.startswith("syntheticburst")
 
     def plain(name: str, render: Callable[[Trial], Tensor], alignment: Alignment | None = None) -> Entrant:
@@ -87,7 +89,7 @@ def choose_entrants(settings: BenchSettings, device: torch.device) -> list[Entra
         model = model.eval().requires_grad_(False).to(device)
         return _merging(name, OnProtocol(model) if is_protocol else model, alignment)
 
-    models = [(name, weights.model) for name, _, weights in choose_weights(settings)]
+    models = [(name, weights.model) for name, _, weights in choose_weights(settings, only)]
     enlarged = plain("bicubic", lambda trial: bicubic(trial.frames[0], trial.grid, device))
     if settings.ablation:
         ((_, model),) = models
