@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from burstzoom.alignment.guide import halve, noise_share, smooth
-from burstzoom.alignment.local import descend, search, settle
+from burstzoom.alignment.local import settle
 from burstzoom.alignment.lucas_kanade import BLOCK, Comparison, Level, compare, fit_global
 from burstzoom.alignment.motion import Cells, GlobalMotion
-from burstzoom.imaging.filters import enlarge, pad
+from burstzoom.alignment.search import search, sharpen
+from burstzoom.imaging.filters import pad
 from burstzoom.imaging.noise import Noise
-from burstzoom.imaging.warp import sample
+from burstzoom.imaging.warp import enlarge_flow, sample
 
 COARSEST_SIDE = 80  # cells along the longer side
 GLOBAL_CELLS = 250_000  # larger levels would add nothing to the global motion before the finest does
@@ -58,11 +59,11 @@ class Aligner:
                 for _ in range(2 if level.image.numel() < GLOBAL_CELLS / 4 else 1):
                     whole = fit_global(compare(level, image, whole, None, noise).equations, level.blocks, whole)
         local = None
-        for level, image in coarse:
-            local = search(level, image, whole, local, noise, wide=level is self.levels[-1])
+        for depth, (level, image) in enumerate(coarse):
+            local = search(level, image, whole, local, noise, depth)
 
         level = self.levels[0]
-        motion = Motion(whole, None if local is None else descend(local, level))
+        motion = Motion(whole, None if local is None else sharpen(level, luma, whole, local, noise))
         for _ in range(3):
             comparison = compare(level, luma, motion.whole, motion.local, noise)
             before, motion = motion, step(comparison.equations, level.blocks, motion)
@@ -74,7 +75,7 @@ class Aligner:
     def warp(self, colour: Tensor, motion: Motion) -> Tensor:
         """Bring an image with a cell for every 2×2 quads of a frame onto the region."""
         level = self.levels[1]
-        flow = enlarge(motion.flow(self.levels[0].blocks, colour.device), BLOCK // 2)
+        flow = enlarge_flow(motion.flow(self.levels[0].blocks, colour.device), BLOCK // 2)
         flow = flow[:, BLOCK // 2 :, BLOCK // 2 :][:, : level.cells.height, : level.cells.width]
         return sample(colour[None], level.indices(level.cells, flow)[None])[0]
 

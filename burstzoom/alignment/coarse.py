@@ -15,6 +15,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import lattice, sample
 
 ROLLS_DEG = (0, -2.5, 2.5, -5, 5, -7.5, 7.5)
+GAIN_SPREAD = 1.08
 LONGEST_SIDE = 320  # of a thumbnail
 
 
@@ -81,7 +82,7 @@ def _correlate(reference: Tensor, frame: Tensor, cells: Cells, still: GlobalMoti
 
 
 def _gain(reference: Thumbnail, frame: Thumbnail, motion: GlobalMotion) -> float | None:
-    """The median ratio of the tones that neither frame clips or loses in noise."""
+    """The median ratio of the tones that neither frame clips or loses in noise, if most of them agree on it."""
     height, width = reference.luma.shape
     flow = motion.flow(Cells(0, 0, reference.side, height, width), reference.luma.device) / reference.side
     both = torch.stack([blur(frame.luma, 3), 1 - dilate(dilate(frame.peak))])
@@ -93,4 +94,5 @@ def _gain(reference: Thumbnail, frame: Thumbnail, motion: GlobalMotion) -> float
         return None
     ratios, order = (theirs[usable] / ours[usable]).sort()
     weights = (theirs[usable] * ours[usable])[order].sqrt().cumsum(0)  # a black level that is off matters less up here
-    return float(ratios[torch.searchsorted(weights, weights[-1] / 2)])
+    low, middle, high = ratios[torch.searchsorted(weights, weights[-1] * weights.new_tensor([0.3, 0.5, 0.7]))].tolist()
+    return middle if high < GAIN_SPREAD * low else None

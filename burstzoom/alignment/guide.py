@@ -43,6 +43,17 @@ def mean_colour(values: Tensor, colours: Tensor) -> Tensor:
     return totals / counts.clamp(min=1e-3)
 
 
+def texture(values: Tensor, gap: int) -> Tensor:
+    """The variance between samples of one colour, `gap` quads apart, in each 2×2 quads: how much there is to alias."""
+    padded, inner = pad(values, gap, gap, gap, gap), slice(gap, -gap)
+    sides = padded[:, : -2 * gap, inner] + padded[:, 2 * gap :, inner]
+    sides = sides.add_(padded[:, inner, : -2 * gap]).add_(padded[:, inner, 2 * gap :])
+    variance = sides.sub_(values, alpha=4).square_().mean(0) / 20
+    if gap == 1 and len(values) == 4:  # stripes two pixels apart show only between a quad's diagonal sites
+        variance += blur(values[1] - values[2]).square_()
+    return pool(variance, 2)
+
+
 def _colour_totals(values: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:
     masks = (colours == torch.arange(3, device=values.device).view(3, 1, 1, 1)).float()
     return (masks * values).sum(1), masks.sum(1)

@@ -16,9 +16,9 @@ from torch import Tensor
 from burstzoom.alignment.guide import halve
 from burstzoom.alignment.motion import MODELS, Cells, GlobalMotion
 from burstzoom.imaging.bands import by_bands
-from burstzoom.imaging.filters import blur, differences, enlarge, pad, pool
+from burstzoom.imaging.filters import blur, differences, pad, pool
 from burstzoom.imaging.noise import Noise
-from burstzoom.imaging.warp import lattice, nearest, sample
+from burstzoom.imaging.warp import enlarge_flow, lattice, nearest, sample
 
 BLOCK = 4  # cells a side
 INDEPENDENT = 6  # of a block's 16 residuals, once the guide's filter has mixed them
@@ -71,7 +71,7 @@ def compare(level: Level, frame: Tensor, motion: GlobalMotion, local: Tensor | N
     The frame is not interpolated: its nearest cells are fetched, and the reference is read where those lie.
     """
     cells, device = level.cells, frame.device
-    local = None if local is None else enlarge(local, BLOCK, (cells.height, cells.width))
+    local = None if local is None else enlarge_flow(local, BLOCK, (cells.height, cells.width))
 
     def band(rows: slice) -> list[Tensor]:
         flow = motion.flow(cells.band(rows), device)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from burstzoom.alignment.lucas_kanade import BLOCK
+from burstzoom.alignment.lucas_kanade import BLOCK, INDEPENDENT
 from burstzoom.imaging.filters import blur, differences, pool
 from burstzoom.imaging.formation import RIM, SLOPE, Samples, aperture
 
@@ -31,4 +31,4 @@ def motion_equations(image: Tensor, samples: Samples, variance: Tensor) -> Tenso
     pairs = (gx, gx), (gx, gy), (gy, gy), (gx, e), (gy, e), (e, e)
     means = torch.stack([pool((samples.weights * first * second).sum(2), BLOCK) for first, second in pairs])
     spread = blur(means[5]) / (blur(pool(samples.weights.sum(2), BLOCK)) + 1e-6)
-    return means[:5] * BLOCK**2 / spread.maximum(variance)
+    return means[:5] * INDEPENDENT / spread.maximum(variance)

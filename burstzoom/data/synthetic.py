@@ -24,7 +24,7 @@ OVERSAMPLE = 4  # scene pixels to a sensor pixel
 MARGIN_PX = 3  # of the sensor, around the reference's view
 TYPICAL_MATRIX = np.array([[1.75, -0.62, -0.13], [-0.18, 1.55, -0.37], [0.02, -0.50, 1.48]])  # camera to sRGB
 X_TRANS_ROWS = np.array(
-    [[int(colour) for colour in row] for row in "110112 112110 201021 112110 110112 021201".split()]
+    [[int(colour) for colour in row] for row in ["110112", "112110", "201021", "112110", "110112", "021201"]]
 )
 X_TRANS = np.stack([X_TRANS_ROWS[row::2, column::2] for row in (0, 1) for column in (0, 1)])
 MOSAICS, MOSAIC_SHARES = (BAYER, X_TRANS, FULL_COLOUR, MONOCHROME), (0.89, 0.05, 0.04, 0.02)
@@ -91,7 +91,8 @@ class Camera:
         colours = self._colours(mosaic, frames, quads)
         gain = self._exposures(frames)
         floored = self._tensor(self._sometimes(0.18), 5)
-        counts = self._expose(self._sense(light, flow, colours) * gain, self._tensor(shot, 5), self._tensor(read, 5))
+        signal = self._sense(light, flow, colours) * self._disagreement(trust, colours.shape[-3])
+        counts = self._expose(signal * gain, self._tensor(shot, 5), self._tensor(read, 5))
         counts = torch.lerp(counts, counts.relu(), floored).clamp_(max=1)
         variance = self._tensor(0.05 * shot, 5) * gain + self._tensor(read, 5)
         trust = trust * gain**2 * variance[:, :1] / variance
@@ -154,23 +155,34 @@ class Camera:
         flow = self._tensor(shift * shake[..., None], 5)
         flow = flow + self._tensor(self.rng.normal(0, 0.006, each) * shake, 5) * torch.stack([-y, x])
 
-        def field(channels: int, count: int) -> Tensor:
-            knots = self._normal(self.bursts, count, channels, quads // 8 + 1, quads // 8 + 1)
-            return enlarge(knots, 8, (quads, quads))
-
         trust = torch.ones_like(flow[:, :, :1])
         error_px = self._tensor(
             np.where(self._sometimes(0.15), self._spread(0.03, 0.15), 0.015) * (shake[:, -1] + 0.2), 5
         )
         if self.wild:
-            rejection = 0.8 * field(1, 1) + self._tensor(self.rng.uniform(0, 0.8, self.bursts), 5) * field(1, frames)
+            rejection = 0.8 * self._field(1, 1, quads) + self._tensor(
+                self.rng.uniform(0, 0.8, self.bursts), 5
+            ) * self._field(frames, 1, quads)
             kept = ((rejection + self._tensor(self.rng.normal(0.2, 0.5, self.bursts), 5)) * 4).clamp(0, 1)
             trust = trust.lerp(kept, self._tensor(self._sometimes(0.15), 5))
             error_px = error_px + 0.5 * (1 - trust)  # what is half trusted is usually half aligned
             fewer = np.where(self._sometimes(0.1), self.rng.integers(1, 5, self.bursts), frames)
             trust = trust * self._tensor(np.arange(frames) < fewer[:, None], 5)
             trust[:, 0] = 1
-        return flow, flow + field(2, frames) * error_px * self._tensor(0.6 * moved[None], 5), trust
+        return flow, flow + self._field(frames, 2, quads) * error_px * self._tensor(0.6 * moved[None], 5), trust
+
+    def _disagreement(self, trust: Tensor, planes: int) -> Tensor:
+        """A gain for the flicker, shading and faint ghosts that trust lets by. Unmet, they would become grids."""
+        frames, quads = trust.shape[1], trust.shape[-1]
+        strength = self._tensor(self._sometimes(0.3) * self._spread(0.003, 0.04), 5) + 0.15 * (1 - trust)
+        strength[:, 0] = 0
+        tint = self._field(frames, 2, quads)
+        slant = self._tensor(np.array([0.7, 0, 0, -0.7] if planes == 4 else [0.7] * 4 + [0] * 4 + [-0.7] * 4), 3)
+        return 1 + strength * torch.addcmul(tint[:, :, :1], tint[:, :, 1:], slant)
+
+    def _field(self, frames: int, channels: int, quads: int) -> Tensor:
+        """Smooth noise: (B, frames, channels, h, w)."""
+        return enlarge(self._normal(self.bursts, frames, channels, quads // 8 + 1, quads // 8 + 1), 8, (quads, quads))
 
     def _colours(self, mosaic: np.ndarray, frames: int, quads: int) -> Tensor:
         period = mosaic.shape[-1]

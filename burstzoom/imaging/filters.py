@@ -54,6 +54,12 @@ def enlarge(image: Tensor, factor: int, size: tuple[int, int] | None = None) -> 
     return image
 
 
+def repeat(image: Tensor, factor: int, size: tuple[int, int]) -> Tensor:
+    """Enlargement by repeating each pixel, cut to `size`."""
+    wide = torch.stack([image] * factor, -1).flatten(-2)
+    return torch.stack([wide] * factor, -2).flatten(-3, -2)[..., : size[0], : size[1]]
+
+
 def dilate(image: Tensor) -> Tensor:
     """The largest value in each 3×3 neighbourhood."""
     image = pad(image, 1, 1, 1, 1)

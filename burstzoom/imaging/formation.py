@@ -36,6 +36,7 @@ class Sums:
     offset_y: Tensor
     clip: Tensor  # (B, 3, 1, 1)
     share: Tensor  # (B, 1, h, w): below 1 where the sums were scaled down to MOST_FRAMES
+    noise: Tensor  # (B, 1, 1, 1): a sample's variance over its value, in a dark middle tone
 
     def misfit(self, image: Tensor) -> Tensor:
         """Aᵀ W (y − A x), with Bᵀ standing for Aᵀ. Where both clip, a brighter image fits no worse."""
@@ -115,4 +116,4 @@ def accumulate(patch: Patch) -> Sums:
         totals = totals[:, :, 1:2].repeat(1, 1, 3, 1, 1)
     totals[1].mul_(patch.balance)
     weight, value, offset_x, offset_y = totals
-    return Sums(weight, value, offset_x, offset_y, patch.clip * patch.balance, share)
+    return Sums(weight, value, offset_x, offset_y, patch.clip * patch.balance, share, patch.shot + 20 * patch.read)

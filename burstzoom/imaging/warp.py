@@ -8,6 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from burstzoom.imaging.filters import enlarge, repeat
+
+SMOOTH_QUADS = 0.25  # how far interpolation may take a flow from that of its own block
+
 
 def lattice(height: int, width: int, device: torch.device) -> Tensor:
     """The (x, y) index of every pixel: (2, H, W)."""
@@ -25,6 +29,14 @@ def sample(image: Tensor, at: Tensor, mode: str = "bilinear", outside: str = "bo
 def warp(image: Tensor, flow: Tensor, mode: str = "bilinear", outside: str = "border") -> Tensor:
     """Bring frames (N, C, H, W) into the reference's view along (N, 2, h, w)."""
     return sample(image, flow + lattice(flow.shape[-2], flow.shape[-1], flow.device), mode, outside)
+
+
+def enlarge_flow(flow: Tensor, factor: int, size: tuple[int, int] | None = None) -> Tensor:
+    """Interpolate a flow, but not across its breaks: between two motions lies nothing that moves by their mean."""
+    smooth = enlarge(flow, factor, size)
+    stepped = repeat(flow, factor, (smooth.shape[-2], smooth.shape[-1]))
+    x, y = (smooth - stepped).abs_().split(1, -3)
+    return smooth.lerp_(stepped, x.add(y).sub_(SMOOTH_QUADS).sign_().relu_())
 
 
 def nearest(at: Tensor, height: int, width: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -17,8 +17,9 @@ from burstzoom.imaging.formation import accumulate
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Axis, Grid, resample
 from burstzoom.imaging.warp import sample, warp
-from burstzoom.methods.base import Conv, Estimate, Method, feature_dtype, residuals, to_features, unfold_blocks
+from burstzoom.methods.base import Conv, Estimate, Method, residuals, to_features, unfold_blocks
 from burstzoom.methods.context import FACTS, describe
+from burstzoom.methods.correction import Hints, Reader, Writer
 from burstzoom.methods.fnet import FNet
 from burstzoom.methods.linear import solve_linear
 from burstzoom.methods.neural_warp import BilinearWarp, FourierWarp
@@ -50,11 +51,12 @@ class BurstM(Method):
         self.blender = _Edsr(width * (PAPER_FRAMES if config.aligns_alone else 1), blend_width, blend_blocks)
         widths = (blend_width, *config.decoder)
         self.decoder = nn.Sequential(*(nn.Sequential(Conv(*pair, 1), nn.ReLU()) for pair in zip(widths, widths[1:])))
-        self.write = Conv(widths[-1], 12, 1, gain=0.1)
         if config.aligns_alone:
+            self.write = Conv(widths[-1], 12, 1, gain=0.1)
             self.skip = nn.Sequential(Conv(1, width), nn.LeakyReLU(0.1), Conv(width, 12))
         else:
-            self.read_image, self.read_facts = Conv(6, blend_width, 6, stride=2), Conv(FACTS + 1, blend_width, 1)
+            self.read, self.read_facts = Reader(blend_width, 2, 6), Conv(FACTS + 1, blend_width, 1)
+            self.correct = Writer(widths[-1], 2, 1)
 
     def forward(self, patch: Patch, grid: Grid) -> Estimate:
         margin = 2 * self.config.blender[1] + 3  # queries that the blender sees to each side
@@ -84,7 +86,12 @@ class BurstM(Method):
         def at_queries(maps: Tensor) -> Tensor:
             return sample(maps, queries.expand(len(maps), -1, -1, -1))
 
-        reference, total, weights, photometric = None, queries.new_zeros(()), queries.new_zeros(()), queries.new_zeros(())
+        reference, total, weights, photometric = (
+            None,
+            queries.new_zeros(()),
+            queries.new_zeros(()),
+            queries.new_zeros(()),
+        )
         for group in patch.groups:
             frames = _detail(group, patch)
             aligned = pool(_aligned(frames, group.flow), 2)
@@ -101,12 +108,17 @@ class BurstM(Method):
                 photometric = photometric + (error.square() * pool(group.trust, 2).clamp(max=1)).mean()
         merged = total * (at_queries(usual / context.unit) / (weights + 0.5))
 
-        misfit = 4 * sums.misfit(solution.image) / (solution.density + 0.25)
-        hints = resample(torch.cat([solution.image - solution.backdrop, misfit], 1) / enlarge(context.unit, 4), 2, grid)
+        unit = enlarge(context.unit, 4)
+        misfit = 4 * sums.misfit(solution.image) / ((solution.density + 0.25) * unit)
+        hints = Hints(
+            *(resample(each, 2, grid) for each in Hints.of((solution.image - solution.backdrop) / unit, misfit))
+        )
         facts = at_queries(F.pad(context.facts, (0, 0, 0, 0, 0, 1), value=grid.scale - 2.5))
-        known = self.read_image(hints.to(feature_dtype(hints.device))) + self.read_facts(to_features(facts))
-        correction = self.write(self.decoder(self.blender(to_features(merged), known))) * at_queries(context.unit)
-        return (resample(solution.image, 2, grid) + unfold_blocks(correction, 2)) / patch.balance, photometric
+        known = self.read(hints, self.read_facts(to_features(facts)))
+        correction = self.correct(hints, self.decoder(self.blender(to_features(merged), known)))
+        return torch.addcmul(
+            resample(solution.image, 2, grid), correction, resample(unit, 2, grid)
+        ) / patch.balance, photometric
 
     def _warp_features(self, frames: Tensor, flow: Tensor, queries: Tensor, cell: float) -> Tensor:
         """Encode (B, N, 4, H, W), and read it at the queries (2, h, w) moved by the flow: (B, N, C, h, w)."""
@@ -129,7 +141,9 @@ class _Edsr(nn.Module):
 
 def _padded(axis: Axis, quads: int, margin: int) -> tuple[Axis, int]:
     """An even number of pixels with up to `margin` more queries on each side, and how many pixels come before."""
-    before, after = (2 * min(margin, max(0, math.floor(room / (2 * axis.step)))) for room in (axis.start, 2 * quads - axis.stop))
+    before, after = (
+        2 * min(margin, max(0, math.floor(room / (2 * axis.step)))) for room in (axis.start, 2 * quads - axis.stop)
+    )
     return axis.part(-before, before + axis.length + axis.length % 2 + after), before
 
 
@@ -155,7 +169,9 @@ def _usual_contrast(level: Tensor) -> Tensor:
 
 def _detail(group: Group, patch: Patch) -> Tensor:
     """Each site's white-balanced value less its colour's local mean, which is alike for any mosaic: (B, N, 4, H, W)."""
-    colours = group.colours.expand(len(group.values), *(group.colours.shape[1:] if group.colours.ndim == 5 else (1, -1, 1, 1)))
+    colours = group.colours.expand(
+        len(group.values), *(group.colours.shape[1:] if group.colours.ndim == 5 else (1, -1, 1, 1))
+    )
     gains = patch.balance.flatten(1).gather(1, colours.flatten(1)).view_as(colours)
     values = group.values.clamp(max=patch.clip[..., None]) * gains
     if colours.shape[-1] == 1:

@@ -9,11 +9,11 @@ from burstzoom.imaging.filters import blur, enlarge, pool, roughness
 from burstzoom.imaging.formation import Sums, spread
 
 LUMA, CHROMA = 0.01, 0.3  # λ and χ: luma may vary freely, and colour differences are smooth
+LUMA_PER_NOISE, CHROMA_PER_NOISE = 30, 360  # how both grow in a noisy burst
 
-# Luma step, chroma step and momentum, and the damping of the preconditioner: fitted to clean simulated bursts by
+# Luma step, chroma step and momentum. With the preconditioner's damping, they are fitted to simulated bursts by
 # back-propagation. Conjugate gradients would take their steps from the whole tile, so tiles would disagree.
 STEPS = ((1.46, 1.13, 0), (1.8, 2.24, 0.53), (1.8, 1.26, 0), (1.74, 2.08, 0.44))
-LUMA_DAMPING, CHROMA_DAMPING = 0.58, 1.71
 
 
 class Solution(NamedTuple):
@@ -35,11 +35,13 @@ def solve_linear(sums: Sums) -> Solution:
     detail = spread(_sum_colours(torch.addcmul(sums.value, sums.weight, backdrop, value=-1)))
     image = backdrop + detail.div_(total_density + 0.05)
 
-    luma_reach, chroma_reach = 1 / (total_density + LUMA_DAMPING), 2 / (total_density + 2 * CHROMA_DAMPING)
+    luma_prior, chroma_prior = LUMA + LUMA_PER_NOISE * sums.noise, CHROMA + CHROMA_PER_NOISE * sums.noise
+    luma_reach = 1 / (total_density + (0.28 + 30 * luma_prior))
+    chroma_reach = 2 / (total_density + (27.4 * chroma_prior - 4.8))
     change = image
     for luma_step, chroma_step, momentum in STEPS:
-        mixed = torch.add(image, _sum_colours(image), alpha=(LUMA / CHROMA - 1) / 3)
-        descent = sums.misfit(image).sub_(roughness(mixed), alpha=CHROMA)
+        mixed = image + _sum_colours(image).mul_((luma_prior / chroma_prior - 1) / 3)
+        descent = sums.misfit(image).addcmul_(roughness(mixed), -chroma_prior)
         luma = _sum_colours(descent).mul_(torch.add(luma_reach, chroma_reach, alpha=-chroma_step / 3 / luma_step))
         step = torch.addcmul(luma.mul_(luma_step), descent, chroma_reach, value=chroma_step)
         change = step.add_(change, alpha=momentum) if momentum else step

@@ -12,15 +12,14 @@ from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.methods.base import Conv, Estimate, Method, feature_dtype, residuals, to_features, unfold_blocks
 from burstzoom.methods.context import FACTS, describe
+from burstzoom.methods.correction import Hints, Reader, Writer
 from burstzoom.methods.linear import solve_linear
-
-BLOCK = 3 * 4 * 4  # the fine-grid values of one quad
 
 
 @dataclass(frozen=True)
 class LkrConfig:
     width: int = 64
-    blocks: tuple[int, ...] = (2, 1, 1)  # residual blocks in each stage
+    blocks: tuple[int, ...] = (1, 1, 2)  # residual blocks in each stage
     coarse_width: int = 96
 
 
@@ -35,9 +34,9 @@ class Lkr(Method):
         super().__init__(config)
         width = config.width
         self.read_density, self.read_facts = Conv(3, width, 4, stride=4), Conv(FACTS, width, 1)
-        self.read_image = Conv(3, width, 4, stride=4)
-        self.coarse = _Coarse(width, config.coarse_width)
-        self.stages = nn.ModuleList(_Stage(width, blocks) for blocks in config.blocks)
+        blocks = [residuals(width, count) for count in config.blocks]
+        blocks[0].insert(0, _Coarse(width, config.coarse_width))
+        self.stages = nn.ModuleList(_Stage(width, each) for each in blocks)
         self.finest = Conv(width, 8 * 8, gain=0)
 
     def forward(self, patch: Patch, grid: Grid) -> Estimate:
@@ -48,14 +47,12 @@ class Lkr(Method):
         reach = 1 / (solution.density + 0.25)
         dtype = feature_dtype(image.device)
 
-        state = self.read_facts(to_features(context.facts))
-        state = state + self.read_density((solution.density * reach).to(dtype))
-        state = state + self.read_image(((image - solution.backdrop) / unit).to(dtype))
-        state = state + self.coarse(state)
-        reach = 4 * reach / unit
+        state = self.read_facts(to_features(context.facts)) + self.read_density((solution.density * reach).to(dtype))
+        reach = reach.mul_(4).div_(unit)
         for stage in self.stages:
-            state, correction = stage(state, (sums.misfit(image) * reach).to(dtype))
-            image = torch.addcmul(image, unfold_blocks(correction, 4), unit)
+            hints = Hints.of((image - solution.backdrop).div_(unit), sums.misfit(image).mul_(reach))
+            state = stage.blocks(stage.read(hints, state))
+            image = torch.addcmul(image, stage.write(hints, state), unit)
 
         picture = resample(image, 2, grid)
         if grid.scale > 2:
@@ -65,15 +62,9 @@ class Lkr(Method):
 
 
 class _Stage(nn.Module):
-    def __init__(self, width: int, blocks: int) -> None:
+    def __init__(self, width: int, blocks: nn.Sequential) -> None:
         super().__init__()
-        self.read = Conv(3, width, 4, stride=4)
-        self.blocks = residuals(width, blocks)
-        self.write = Conv(width, BLOCK, gain=0)
-
-    def forward(self, state: Tensor, misfit: Tensor) -> tuple[Tensor, Tensor]:
-        state = self.blocks(state + self.read(misfit))
-        return state, self.write(state)
+        self.read, self.blocks, self.write = Reader(width, 4, 4), blocks, Writer(width, 4, 3)
 
 
 class _Coarse(nn.Module):
@@ -88,4 +79,4 @@ class _Coarse(nn.Module):
     def forward(self, state: Tensor) -> Tensor:
         height, width = state.shape[-2:]
         coarse = self.block(self.down(F.pad(state, (0, width % 2, 0, height % 2))))
-        return F.pixel_shuffle(self.up(coarse), 2)[..., :height, :width]
+        return state + F.pixel_shuffle(self.up(coarse), 2)[..., :height, :width]

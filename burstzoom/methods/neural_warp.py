@@ -29,7 +29,9 @@ class FourierWarp(nn.Module):
         index = index.flatten(2).expand(-1, features.shape[1], -1)
 
         def fetch(head: nn.Module) -> tuple[Tensor, ...]:
-            return head(features).contiguous().float().flatten(2).gather(2, index).unflatten(2, at.shape[-2:]).chunk(2, 1)
+            return (
+                head(features).contiguous().float().flatten(2).gather(2, index).unflatten(2, at.shape[-2:]).chunk(2, 1)
+            )
 
         (along_x, along_y), (delta_x, delta_y) = fetch(self.frequency), (-2 * math.pi * offsets).chunk(2, 1)
         phase = math.pi * cell * self.phase.weight.sum(1)[:, None, None]

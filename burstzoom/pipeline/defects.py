@@ -67,7 +67,11 @@ def _spikes(
     y, x = (2 * row + plane // 2)[:, None], (2 * column + plane % 2)[:, None]
     ring = sign * read(least, y + reach * dy, x + reach * dx)
     excess = sign * least[plane, row, column] - ring.mean(1)
-    stands_out = excess > (1 if frames > 2 else 2.5) * (ring.amax(1) - ring.amin(1))
+    own, level = least[plane, row, column], sign * ring.mean(1)
+    # Where the neighbours change from frame to frame and the pixel does not, less of an excess gives it away.
+    stuck = read(change, y + reach * dy, x + reach * dx).mean(1) > 4 * change[plane, row, column] + 1e-6
+    stands_out = excess > torch.where(stuck, 1, 4) * (ring.amax(1) - ring.amin(1))
+    stands_out &= own > 1.4 * level if sign > 0 else own < 0.25 * level
 
     side_y, side_x = y + dy[:4], x + dx[:4]
     around = read(least, side_y[..., None] + reach * dy[:4], side_x[..., None] + reach * dx[:4]).mean(2)
@@ -75,7 +79,7 @@ def _spikes(
         :, 0
     ]
     sigma = sigma[plane, row, column]
-    movement = (read(change, side_y, side_x).mean(1) - 2 * change[plane, row, column] - 3 * sigma).relu()
+    movement = stuck * (read(change, side_y, side_x).mean(1) - 3 * sigma).relu()
     defect = stands_out & (spill < SPILL * excess + sigma + 0.5 * movement)
     return torch.stack([plane, row, column])[:, defect].cpu().numpy()
 

@@ -1,6 +1,6 @@
 """Frames that are ready to merge, and the patches that tiles cut from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from burstzoom.geometry import Box
 from burstzoom.imaging.filters import enlarge
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.patch import Group, Patch
+from burstzoom.imaging.warp import enlarge_flow
 from burstzoom.pipeline.source import Source
 
 GROUP_QUADS = {"cpu": 2**17, "cuda": 2**23, "mps": 2**21}  # summed over a group's frames
@@ -90,17 +91,17 @@ class _Groups:
         def upload(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array.astype(np.float32)).to(device, non_blocking=True)[None]
 
-        def per_quad(coarse: np.ndarray, side: int) -> Tensor:
+        def per_quad(coarse: np.ndarray, side: int, interpolate: Callable[[Tensor, int], Tensor]) -> Tensor:
             top, left = side + window.y % side, side + window.x % side
-            return enlarge(upload(coarse), side)[..., top : top + window.height, left : left + window.width]
+            return interpolate(upload(coarse), side)[..., top : top + window.height, left : left + window.width]
 
         weights = np.array([layer.weight / FULL_TRUST for layer in layers], np.float32)
         ceilings = np.array([NEAR_CEILING * layer.source.white / layer.gain for layer in layers])
         return Group(
             values[None],
             colours,
-            per_quad(flows + (corner - origins).astype(np.float32)[..., None, None], BLOCK),
-            per_quad(trusts[:, None] * weights[:, None, None, None], 2),
+            per_quad(flows + (corner - origins).astype(np.float32)[..., None, None], BLOCK, enlarge_flow),
+            per_quad(trusts[:, None] * weights[:, None, None, None], 2, enlarge),
             upload(ceilings.reshape(-1, 1, 1, 1)),
         )
 

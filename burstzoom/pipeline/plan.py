@@ -22,7 +22,6 @@ from burstzoom.pipeline.workers import in_parallel
 from burstzoom.progress import SILENT, Progress
 
 CONTEXT_QUADS = 64  # aligned around a crop
-LEAST_AGREEMENT = 0.25  # a frame unlike the reference must confirm this much of it to be kept
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def plan_merge(
     )
     kept = dict(zip(order, registered))
     for index in order:
-        if matches[index].likeness <= ALIKE and kept[index].agreement < LEAST_AGREEMENT:
+        if matches[index].likeness <= ALIKE and not kept[index].agrees:
             del kept[index]
             reasons[index] = "it does not show the same scene as the reference"
             progress.note(f"Left out {frames[index].path}: {reasons[index]}.")

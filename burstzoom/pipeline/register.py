@@ -8,19 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from burstzoom.alignment.aligner import Aligner, Alignment, Motion, step
+from burstzoom.alignment.aligner import Alignment, Motion, step
 from burstzoom.alignment.coarse import Match
-from burstzoom.alignment.guide import grey_mosaic, halve, mean_colour, smooth
 from burstzoom.alignment.lucas_kanade import BLOCK
 from burstzoom.alignment.motion import Cells
 from burstzoom.alignment.refine import motion_equations
 from burstzoom.alignment.trust import Judge
 from burstzoom.geometry import Box
-from burstzoom.imaging.bands import by_bands, widened
-from burstzoom.imaging.filters import blur, pad, pool
-from burstzoom.imaging.formation import accumulate, locate
+from burstzoom.imaging.filters import pool
+from burstzoom.imaging.formation import PEER_CEILING, accumulate, locate
 from burstzoom.imaging.noise import Noise
 from burstzoom.methods.linear import solve_linear
+from burstzoom.pipeline.guides import Yardstick
 from burstzoom.pipeline.layers import FULL_TRUST, Layer, Stack
 from burstzoom.pipeline.noise_level import noise_at_iso, noise_of_burst
 from burstzoom.pipeline.source import Source
@@ -29,18 +28,14 @@ from burstzoom.pipeline.workers import in_parallel
 from burstzoom.progress import Progress
 
 REFINED_QUADS = 2**17  # a larger area has so many blocks that the first alignment leaves no error to speak of
+LEAST_AREA, LEAST_DETAIL = 0.25, 0.05
 WITNESSES = 2  # frames from which the noise is measured
 
 
 class Registered(NamedTuple):
     layer: Layer
     motion: Motion
-    agreement: float  # the share of the reference's area or of its detail, whichever is more, that the frame confirms
-
-
-class _Guide(NamedTuple):
-    luma: Tensor
-    colour: Tensor
+    agrees: bool  # whether the frame confirms a fair share of the reference's area, or of its detail
 
 
 def register(
@@ -48,38 +43,43 @@ def register(
 ) -> tuple[list[Registered], Noise]:
     """The first source is the reference, and `noise` a first estimate of its noise. Returns a better one too."""
     reference, device = sources[0], sources[0].device
-    smoothed, colour, texture = _reference_guide(reference, area)
-    planes = len(reference.frame.colours)
-    aligner = Aligner(smoothed, Cells(area.x, area.y, 1, area.height, area.width), planes)
-    finest = aligner.levels[0]
+    ceilings = _ceilings(sources, matches)
+    yardsticks = {ceiling: Yardstick(reference, area, ceiling) for ceiling in set(ceilings)}
+    own = yardsticks[ceilings[0]]
+    finest = own.aligner.levels[0]
 
-    def own_noise(index: int) -> Noise:
+    def noise_of(index: int) -> Noise:
         return noise_at_iso(noise, reference, sources[index]).times(1 / matches[index].gain)
 
     def align(index: int) -> tuple[Alignment, Tensor]:
-        guide = _guide(sources[index], matches[index].gain, reference.white)
-        return aligner.align(guide.luma, matches[index].motion, noise.plus(own_noise(index))), guide.colour
+        yardstick = yardsticks[ceilings[index]]
+        guide = yardstick.guide(sources[index], matches[index].gain)
+        return yardstick.aligner.align(guide.luma, matches[index].motion, noise.plus(noise_of(index))), guide.colour
 
     peers = [index for index in range(1, len(sources)) if abs(np.log(matches[index].gain)) < np.log(SAME_EXPOSURE)]
     witnesses = sorted(peers, key=lambda index: -matches[index].likeness)[:WITNESSES]
     aligned = dict(zip(witnesses, in_parallel(align, witnesses, device)))
-    comparisons = [alignment.comparison for alignment, _ in aligned.values()]
-    noise = noise_of_burst(reference, noise, finest, colour.amax(0), comparisons, floored)
-    judge = Judge(finest.image, colour, texture, finest.noise_share, planes, noise)
+    comparisons = (alignment.comparison for alignment, _ in aligned.values())
+    noise = noise_of_burst(reference, noise, finest, own.colour.amax(0), list(comparisons), floored)
+    judges = {
+        ceiling: Judge(each.aligner.levels[0], each.colour, each.texture, len(reference.frame.colours), noise)
+        for ceiling, each in yardsticks.items()
+    }
 
     def finish(index: int) -> Registered:
+        yardstick, judge = yardsticks[ceilings[index]], judges[ceilings[index]]
         if index == 0:
-            motion, trust = Motion(matches[0].motion), torch.ones_like(texture)
+            motion, trust = Motion(matches[0].motion), torch.ones_like(own.texture)
         else:
-            (motion, comparison), theirs = aligned.pop(index, None) or align(index)
-            trust = judge.trust(comparison, aligner.warp(theirs, motion), noise.plus(own_noise(index)))
-        flow = motion.flow(finest.blocks, device).cpu().numpy()
-        weight = noise.typical / own_noise(index).typical
-        layer = Layer(
-            sources[index], matches[index].gain, weight, flow, (trust * FULL_TRUST).round().byte().cpu().numpy()
-        )
-        detail = (trust * judge.luma_slack).sum() / (judge.luma_slack.sum() + 1e-20)
-        return Registered(layer, motion, max(float(trust.mean()), float(detail)))
+            (motion, comparison), colour = aligned.pop(index, None) or align(index)
+            trust = judge.trust(
+                comparison, yardstick.aligner.warp(colour, motion), motion.local, noise.plus(noise_of(index))
+            )
+        detail = float((trust * judge.detail).sum() / (judge.detail.sum() + 1e-20))
+        stored = (trust * (FULL_TRUST * yardstick.headroom)).round_().byte().cpu().numpy()
+        flow, weight = motion.flow(finest.blocks, device).cpu().numpy(), noise.typical / noise_of(index).typical
+        layer = Layer(sources[index], matches[index].gain, weight, flow, stored)
+        return Registered(layer, motion, float(trust.mean()) > LEAST_AREA or detail > LEAST_DETAIL)
 
     registered = []
     for each in in_parallel(finish, range(len(sources)), device):
@@ -125,39 +125,14 @@ def _from_global(equations: Tensor, motion: Motion) -> Tensor:
     )
 
 
-def _guide(source: Source, gain: float, ceiling: float) -> _Guide:
-    """Of a whole frame, clipped where the reference would be."""
-    height, width = source.area.height, source.area.width
-
-    def band(rows: slice) -> list[Tensor]:
-        wide, inner = widened(rows, 2, height)
-        values, colours = source.values(wide, gain=gain).clamp_(max=ceiling), source.colours(wide)
-        colour = mean_colour(values, colours)[:, inner.start // 2 : (inner.stop + 1) // 2]
-        return [halve(smooth(grey_mosaic(values, colours)))[inner], colour]
-
-    return _Guide(*by_bands(band, height, width, source.device))
-
-
-def _reference_guide(source: Source, area: Box) -> list[Tensor]:
-    """Of the area: its smoothed mosaic, its colour, and the variance between neighbouring samples of one colour."""
-    gap = source.frame.colours.shape[-1]
-
-    def band(rows: slice) -> list[Tensor]:
-        wide, inner = widened(rows, 4, area.height)
-        cut = slice(area.y + wide.start, area.y + wide.stop), area.columns
-        values, colours = source.values(*cut).clamp_(max=source.white), source.colours(*cut)
-        padded, middle = pad(values, gap, gap, gap, gap), slice(gap, -gap)
-        sides = (
-            padded[:, : -2 * gap, middle]
-            + padded[:, 2 * gap :, middle]
-            + padded[:, middle, : -2 * gap]
-            + padded[:, middle, 2 * gap :]
-        )
-        texture = pool(sides.sub_(values, alpha=4).square_().mean(0), 2) / 20
-        if gap == 1 and len(values) == 4:  # stripes two pixels apart show only between a quad's diagonal sites
-            texture += pool(blur(values[1] - values[2]).square_(), 2)
-        halved = slice(inner.start // 2, (inner.stop + 1) // 2)
-        smoothed = smooth(grey_mosaic(values, colours))[2 * inner.start : 2 * inner.stop]
-        return [smoothed, mean_colour(values, colours)[:, halved], texture[halved]]
-
-    return by_bands(band, area.height, area.width, source.device)
+def _ceilings(sources: Sequence[Source], matches: Sequence[Match]) -> list[float]:
+    """The level up to which each frame is compared with the reference. Frames of nearly one exposure share it."""
+    levels = [source.white / match.gain for source, match in zip(sources, matches)]
+    shared = [levels[0]] + [level for level in sorted(levels) if level < PEER_CEILING * levels[0]][:1]
+    for level in sorted(levels):
+        if SAME_EXPOSURE * shared[-1] < level < PEER_CEILING * levels[0]:
+            shared.append(level)
+    return [
+        levels[0] if level >= PEER_CEILING * levels[0] else max(each for each in shared if each <= level)
+        for level in levels
+    ]

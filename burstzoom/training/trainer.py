@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from burstzoom.data.batch import Batch
 from burstzoom.methods.base import Method
-from burstzoom.training.recipes import Recipe
 from burstzoom.training.losses import squared_error
+from burstzoom.training.recipes import Recipe
 
 
 class Trainer:

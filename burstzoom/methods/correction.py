@@ -1,0 +1,50 @@
+"""How a network sees an image that is being solved, and how it changes it. All is in units of the local contrast."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from burstzoom.imaging.filters import roughness
+from burstzoom.methods.base import Conv, unfold_blocks
+
+
+class Hints(NamedTuple):
+    """Each (B, 3, H, W)."""
+
+    detail: Tensor  # the image less its local mean
+    misfit: Tensor  # where the samples pull it
+    rough: Tensor  # its finest detail
+
+    @classmethod
+    def of(cls, detail: Tensor, misfit: Tensor) -> "Hints":
+        return cls(detail, misfit, roughness(detail))
+
+
+class Reader(nn.Module):
+    """From blocks of `side` × `side` pixels to features."""
+
+    def __init__(self, width: int, side: int, size: int) -> None:
+        super().__init__()
+        self.detail, self.misfit = Conv(3, width, size, stride=side), Conv(3, width, size, stride=side)
+
+    def forward(self, hints: Hints, state: Tensor) -> Tensor:
+        return self.detail(hints.detail.to(state.dtype)).add_(self.misfit(hints.misfit.to(state.dtype))).add_(state)
+
+
+class Writer(nn.Module):
+    """From features to a correction: a free part, and for each pixel a step of its own along each hint.
+
+    The steps are the data step and two kinds of smoothing. Without them, a network spends its width on passing noise
+    through in order to subtract it.
+    """
+
+    def __init__(self, width: int, side: int, size: int) -> None:
+        super().__init__()
+        self.side = side
+        self.free, self.steps = Conv(width, 3 * side**2, size, gain=0), Conv(width, 3 * side**2, 1, gain=0)
+
+    def forward(self, hints: Hints, state: Tensor) -> Tensor:
+        correction, steps = unfold_blocks(self.free(state), self.side), unfold_blocks(self.steps(state), self.side)
+        for hint, step, size in zip(hints, steps.split(1, 1), (0.5, 0.5, 0.25)):
+            correction = correction.addcmul_(hint, step, value=size)
+        return correction
