@@ -1,4 +1,4 @@
-"""Problems that a user can fix. Each message names the file or option, the fault and, where there is one, the remedy."""
+"""Problems that a user can fix. Each message names the file or option, the fault and any remedy."""
 
 
 class BurstzoomError(Exception):

@@ -67,7 +67,7 @@ def load_weights(method: str | None, path: Path) -> Weights:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if description["format"] > FORMAT:
             raise WeightsError(
-                f"{path} has weights format {description['format']}, and this burstzoom reads up to {FORMAT}. Upgrade it."
+                f"{path} has weights format {description['format']}, but this burstzoom reads {FORMAT}. Upgrade it."
             )
         method = method or str(description["method"])
         if description["method"] != method:

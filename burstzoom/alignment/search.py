@@ -12,6 +12,7 @@ from burstzoom.imaging.warp import lattice, nearest, sample
 
 WIDE_REACH, PAN_REACH, REACH = 7, 3, 1  # cells searched on the coarsest level, around a pan, and otherwise
 PREFERENCE = 0.35  # by this much of a block's cost, a local motion must beat the global one
+FEWEST = 0.001  # a smaller share of blocks is not worth a search, and trust drops it
 FAR_PAN = 0.2  # of half the frame's diagonal
 UNEXPLAINED = 1.4  # the cost from which a block is taken to move on its own
 
@@ -27,7 +28,7 @@ def search(
     pan = float(panned.abs().max())
     if pan < FAR_PAN * motion.radius:  # or else a followed subject may be in view where its background is not
         still *= matcher.in_view()
-    if coarser is None and (still > UNEXPLAINED).sum() < 3:
+    if coarser is None and (still > UNEXPLAINED).sum() < max(3, FEWEST * still.numel()):
         return None
     start = none if coarser is None else sharpen(level, frame, motion, coarser, noise)
     local = matcher.explore(start, REACH if depth else WIDE_REACH)
@@ -37,7 +38,7 @@ def search(
         local = local.where(matcher.cost(matcher.warp(local)) < matcher.cost(matcher.warp(panned)) + PREFERENCE, panned)
     local = settle(compare(level, frame, motion, local, noise).equations, local, level.cells.side, (1,))
     better = matcher.cost(matcher.warp(local)) + PREFERENCE < still
-    return local * better if better.any() else None
+    return local * better if better.sum() > FEWEST / 4 * better.numel() else None
 
 
 def sharpen(level: Level, frame: Tensor, motion: GlobalMotion, coarser: Tensor, noise: Noise) -> Tensor:

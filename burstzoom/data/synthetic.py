@@ -39,7 +39,7 @@ class Synthetic:
         self.photos, self.device, self.bursts, self.sizes, self.frames = photos, device, bursts, sizes, frames
 
     def batch(self, rng: np.random.Generator, step: int) -> Batch:
-        scale, side = self.sizes[rng.integers(len(self.sizes))]
+        scale, side = self.sizes[int(rng.integers(len(self.sizes)))]
         # One burst length is forced only on the published BurstM, which also knows no mosaic but Bayer's.
         mosaic = MOSAICS[rng.choice(len(MOSAICS), p=MOSAIC_SHARES)] if len(self.frames) > 1 else BAYER
         frames = round(
@@ -140,7 +140,7 @@ class Camera:
         pixels = torch.from_numpy(crop.copy()).permute(2, 0, 1)[None]
         crop = F.interpolate(pixels, (size, size), mode="bicubic", antialias=True)[0].numpy()
         colours = self.rng.permutation(3) if self.wild and self.rng.random() < 0.2 else np.arange(3)
-        return np.rot90(crop[colours, :: self.rng.choice([-1, 1])], self.rng.integers(4), (1, 2))
+        return np.rot90(crop[colours, :: self.rng.choice([-1, 1])], int(self.rng.integers(4)), (1, 2))
 
     def _motion(self, frames: int, quads: int) -> tuple[Tensor, Tensor, Tensor]:
         """The true flow, the flow that alignment reports, and the trust: (B, N, 2 or 1, h, w)."""

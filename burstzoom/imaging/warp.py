@@ -34,6 +34,9 @@ def warp(image: Tensor, flow: Tensor, mode: str = "bilinear", outside: str = "bo
 def enlarge_flow(flow: Tensor, factor: int, size: tuple[int, int] | None = None) -> Tensor:
     """Interpolate a flow, but not across its breaks: between two motions lies nothing that moves by their mean."""
     smooth = enlarge(flow, factor, size)
+    # Asking a GPU whether there are any would cost more than it saves.
+    if flow.is_cpu and all(flow.diff(dim=axis).abs_().amax() < SMOOTH_QUADS / 2 for axis in (-1, -2)):
+        return smooth
     stepped = repeat(flow, factor, (smooth.shape[-2], smooth.shape[-1]))
     x, y = (smooth - stepped).abs_().split(1, -3)
     return smooth.lerp_(stepped, x.add(y).sub_(SMOOTH_QUADS).sign_().relu_())

@@ -1,7 +1,6 @@
 """Decoded frames through the pipeline and into a file."""
 
 import math
-import os
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -38,9 +37,6 @@ _WRITERS = {"tiff": write_tiff, "png": write_png, "jpeg": write_jpeg}
 
 def load(settings: EnhanceSettings, progress: Progress) -> tuple[Method, torch.device]:
     device = choose_device(settings.device)
-    local_rank = os.environ.get("LOCAL_RANK", "")
-    if device.type == "cuda" and ":" not in settings.device and local_rank.isdecimal():  # one GPU each under torchrun
-        device = torch.device("cuda", int(local_rank) % torch.cuda.device_count())
     if settings.device == "auto" and (advice := device_advice(device)):
         progress.note(advice)
     return load_model(settings.method, settings.weights), device

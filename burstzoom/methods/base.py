@@ -22,6 +22,7 @@ class Method(nn.Module):
 
     halo_px: int  # sensor pixels of context that a tile needs on each side
     tile_px: int  # the side of a tile that suits a CPU's cache
+    period_quads = 2  # its layers work on blocks of this size, which every tile must cut alike
     sums_only = False  # whether it meets samples only through `formation`, so that they may lie anywhere
 
     def __init__(self, config: Any) -> None:
@@ -82,4 +83,5 @@ def to_features(*maps: Tensor) -> Tensor:
 
 def unfold_blocks(features: Tensor, side: int) -> Tensor:
     """A pixel shuffle to float32 planes: (B, C × side², h, w) to (B, C, side × h, side × w)."""
-    return F.pixel_shuffle(features.contiguous(), side).float()
+    blocks = features.unflatten(1, (-1, side, side)).permute(0, 1, 4, 2, 5, 3)
+    return blocks.contiguous().flatten(4).flatten(2, 3).float()

@@ -5,7 +5,7 @@ Frames are encoded, warped onto a grid of *queries*, blended and decoded. Each q
 
 import math
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 
 import torch
 from torch import Tensor, nn
@@ -44,13 +44,13 @@ class BurstM(Method):
     def __init__(self, config: BurstMConfig) -> None:
         super().__init__(config)
         (width, blocks), (blend_width, blend_blocks) = config.encoder, config.blender
-        self.halo_px, self.tile_px = (72, 96) if config.aligns_alone else (20, 224)
+        self.halo_px, self.tile_px, self.period_quads = (72, 96, 8) if config.aligns_alone else (24, 256, 4)
         self.fnet = FNet(config.flow_widths)
         self.encoder = _Edsr(4, width, blocks)
         self.warp = {"fourier": FourierWarp, "bilinear": BilinearWarp}[config.warping](width)
         self.blender = _Edsr(width * (PAPER_FRAMES if config.aligns_alone else 1), blend_width, blend_blocks)
         widths = (blend_width, *config.decoder)
-        self.decoder = nn.Sequential(*(nn.Sequential(Conv(*pair, 1), nn.ReLU()) for pair in zip(widths, widths[1:])))
+        self.decoder = nn.Sequential(*(nn.Sequential(Conv(*pair, 1), nn.ReLU()) for pair in pairwise(widths)))
         if config.aligns_alone:
             self.write = Conv(widths[-1], 12, 1, gain=0.1)
             self.skip = nn.Sequential(Conv(1, width), nn.LeakyReLU(0.1), Conv(width, 12))
@@ -63,7 +63,7 @@ class BurstM(Method):
         (x, left), (y, top) = (_padded(*each, margin) for each in zip(grid, patch.quads[::-1]))
         device = patch.balance.device
         centres = [Axis(axis.start, 2 * axis.step, axis.length // 2).centres(device) / 2 - 0.5 for axis in (x, y)]
-        queries = torch.stack(torch.meshgrid(*centres, indexing="xy"))
+        queries = torch.stack(torch.meshgrid(*centres, indexing="xy")) + 3e-4  # so that every tile breaks ties alike
         image, photometric = (self._published if self.aligns_alone else self._slim)(patch, Grid(x, y), queries)
         return Estimate(image[..., top : top + grid.y.length, left : left + grid.x.length], photometric)
 

@@ -51,8 +51,8 @@ class Lkr(Method):
         reach = reach.mul_(4).div_(unit)
         for stage in self.stages:
             hints = Hints.of((image - solution.backdrop).div_(unit), sums.misfit(image).mul_(reach))
-            state = stage.blocks(stage.read(hints, state))
-            image = torch.addcmul(image, stage.write(hints, state), unit)
+            state, correction = stage(hints, state)
+            image = torch.addcmul(image, correction, unit)
 
         picture = resample(image, 2, grid)
         if grid.scale > 2:
@@ -65,6 +65,10 @@ class _Stage(nn.Module):
     def __init__(self, width: int, blocks: nn.Sequential) -> None:
         super().__init__()
         self.read, self.blocks, self.write = Reader(width, 4, 4), blocks, Writer(width, 4, 3)
+
+    def forward(self, hints: Hints, state: Tensor) -> tuple[Tensor, Tensor]:
+        state = self.blocks(self.read(hints, state))
+        return state, self.write(hints, state)
 
 
 class _Coarse(nn.Module):

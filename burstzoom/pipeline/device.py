@@ -37,5 +37,5 @@ def device_advice(device: torch.device) -> str | None:
     if device.type != "cpu" or not shutil.which("nvidia-smi") or torch.cuda.is_available():
         return None
     if torch.version.cuda is None:
-        return "An NVIDIA card is here, but this torch is built without CUDA: install a CUDA build (pytorch.org/get-started)."
-    return f"An NVIDIA card is here, but torch cannot use it: update the driver to one that supports CUDA {torch.version.cuda}."
+        return "An NVIDIA card is here, but this torch lacks CUDA: install a CUDA build from pytorch.org/get-started."
+    return f"An NVIDIA card is here, but torch cannot use it: update its driver for CUDA {torch.version.cuda}."

@@ -50,7 +50,7 @@ class Yardstick:
 
     @cached_property
     def headroom(self) -> Tensor | float:
-        """Fades a longer exposure out before it clips. Dropping only its clipped samples would keep the darker noise."""
+        """Fades a longer exposure out before it clips. Dropping clipped samples alone would bias the rest."""
         if self.ceiling >= self.reference.white:
             return 1.0
         return ((0.97 - blur(self.colour).amax(0) / self.ceiling) / 0.12).clamp(0.02, 1)

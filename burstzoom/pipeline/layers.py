@@ -15,7 +15,7 @@ from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.warp import enlarge_flow
 from burstzoom.pipeline.source import Source
 
-GROUP_QUADS = {"cpu": 2**17, "cuda": 2**23, "mps": 2**21}  # summed over a group's frames
+CPU_GROUP_QUADS, GPU_GROUP_QUADS = 2**17, 2**22  # summed over a group's frames
 FULL_TRUST = 255
 NEAR_CEILING = 0.998  # rounding must not hide that a sample clipped
 
@@ -51,7 +51,10 @@ class Stack:
         facts = [*reference.frame.balance, *self.noise, self.clip_level, self.floored]
         on_device = torch.tensor(facts, dtype=torch.float32).to(reference.device, non_blocking=True).view(1, -1, 1, 1)
         balance, shot, read, clip, floored = on_device.split([3, 1, 1, 1, 1], 1)
-        size = max(1, GROUP_QUADS[reference.device.type] // (window.height * window.width))
+        size = max(
+            1,
+            (CPU_GROUP_QUADS if reference.device.type == "cpu" else GPU_GROUP_QUADS) // (window.height * window.width),
+        )
         groups = _Groups(self, window, size, every_frame)
         return Patch(groups, (window.height, window.width), balance, shot, read, clip, floored, reference.monochrome)
 

@@ -1,4 +1,4 @@
-"""A burst's noise: first from one frame, then from the differences of aligned frames, and from the file if it agrees."""
+"""A burst's noise: first from one frame, then from aligned frames' differences, and from the file if it agrees."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,12 @@ import numpy as np
 import torch
 
 from burstzoom.alignment.lucas_kanade import Comparison, Level
-from burstzoom.imaging.filters import dilate, pool
+from burstzoom.imaging.filters import blur, dilate, pool
 from burstzoom.imaging.noise import BLOCK, Noise, fit_noise, spatial_variances
 from burstzoom.pipeline.source import Source
 
 STRIPS, STRIP_BLOCKS = 16, 2
+PLAINEST = 0.3  # the share of blocks, those with the least detail, on which frames' differences are measured
 
 
 def is_floored(source: Source) -> bool:
@@ -36,7 +37,9 @@ def noise_of_burst(
     measured = alone
     if comparisons:
         unclipped = dilate(pool((peak > 0.9 * source.white).float(), BLOCK // 2)) == 0
-        usable = torch.stack([unclipped & (pool(each.inside, BLOCK) == 1) for each in comparisons])
+        busy = blur(pool(comparisons[0].detail.sum(0), 2)) / (pool(level.image, BLOCK).relu() + 0.02)
+        plain = unclipped & (busy <= np.quantile(busy[unclipped].cpu().numpy() if unclipped.any() else 0, PLAINEST))
+        usable = torch.stack([plain & (pool(each.inside, BLOCK) == 1) for each in comparisons])
         # Reading the reference between its cells takes a tenth off its noise.
         variances = torch.stack([pool(each.residual.square(), BLOCK) for each in comparisons]) / (
             1.9 * level.noise_share

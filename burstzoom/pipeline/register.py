@@ -128,11 +128,8 @@ def _from_global(equations: Tensor, motion: Motion) -> Tensor:
 def _ceilings(sources: Sequence[Source], matches: Sequence[Match]) -> list[float]:
     """The level up to which each frame is compared with the reference. Frames of nearly one exposure share it."""
     levels = [source.white / match.gain for source, match in zip(sources, matches)]
-    shared = [levels[0]] + [level for level in sorted(levels) if level < PEER_CEILING * levels[0]][:1]
+    shared, lowest = {}, 0.0
     for level in sorted(levels):
-        if SAME_EXPOSURE * shared[-1] < level < PEER_CEILING * levels[0]:
-            shared.append(level)
-    return [
-        levels[0] if level >= PEER_CEILING * levels[0] else max(each for each in shared if each <= level)
-        for level in levels
-    ]
+        lowest = level if level > SAME_EXPOSURE * lowest else lowest
+        shared[level] = lowest if level < PEER_CEILING * levels[0] else levels[0]
+    return [shared[level] for level in levels]

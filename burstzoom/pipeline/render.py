@@ -27,11 +27,10 @@ def reconstruct(plan: Plan, model: Method, grid: Grid) -> Tensor:
     """Linear camera RGB (3, h, w) on a grid that is given in the coordinates of `Frame.view`."""
     stack, frame = plan.stack, plan.stack.layers[0].source.area
     corner = frame.x + stack.area.x, frame.y + stack.area.y
-    spans = []
+    spans, period = [], model.period_quads
     for axis, origin, quads in zip(grid, corner, stack.area[2:]):
-        # Networks work on blocks of 2×2 quads, and every tile must see the same blocks.
-        first = int(np.clip((axis.start - model.halo_px) / 2 - origin, 0, max(0, quads - 4))) // 2 * 2
-        last = int(np.clip(2 * math.ceil(((axis.stop + model.halo_px) / 2 - origin) / 2), min(quads, first + 4), quads))
+        first = int(np.clip((axis.start - model.halo_px) / 2 - origin, 0, max(0, quads - 4))) // period * period
+        last = int(np.clip(math.ceil((axis.stop + model.halo_px) / 2 - origin), min(quads, first + 4), quads))
         spans.append((first, last - first, axis.moved(-2 * (origin + first))))
     (x, width, along_x), (y, height, along_y) = spans
     patch = stack.cut(Box(x, y, width, height))

@@ -1,4 +1,4 @@
-"""Threads that each take a frame or a tile. On a CPU that beats torch's own threads, which share every small operation."""
+"""Threads that each take a frame or a tile. That beats torch's own threads, which share each small operation."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

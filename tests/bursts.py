@@ -1,0 +1,91 @@
+"""Bursts in memory with a known truth, made with Pillow and so independent of the code under test."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageFilter
+
+from burstzoom.data.generated import generate_picture
+from burstzoom.frame import BAYER, Frame
+from burstzoom.geometry import Box
+from burstzoom.imaging.resample import Grid
+from burstzoom.pipeline.plan import plan_merge
+from burstzoom.pipeline.render import reconstruct
+from burstzoom.weights_file import load_model
+
+CPU = torch.device("cpu")
+SIZE = HEIGHT, WIDTH = 128, 160
+FINE = 4  # scene pixels to a sensor pixel
+BALANCE = (2.0, 1.0, 1.6)
+BLACK, WHITE = 512, 16383
+DAY, NIGHT = (2e-4, 1e-6), (5e-3, 6e-5)
+
+model = cache(lambda method="lkr": load_model(method, None))
+
+
+@cache
+def leaves(seed=0, blur=0.0):
+    """Linear camera RGB, (1024, 1024, 3)."""
+    picture = Image.fromarray(generate_picture(3 * seed)).resize((1024, 1024), Image.Resampling.BICUBIC)
+    picture = picture.filter(ImageFilter.GaussianBlur(blur * FINE))
+    return (0.8 * (np.asarray(picture) / 255) ** 2.2 / BALANCE).astype(np.float32)
+
+
+def look(world, shift=(0, 0), roll_deg=0.0):
+    """The light on a sensor that is centred on `world`, in which the scene has moved by `shift` and then rolled."""
+    cos, sin = np.cos(np.radians(roll_deg)), np.sin(np.radians(roll_deg))
+    back = np.array([[cos, sin], [-sin, cos]])
+    half = FINE * np.array([WIDTH, HEIGHT]) / 2
+    origin = np.array(world.shape[1::-1]) / 2 - back @ (half + FINE * np.array(shift))
+    affine = (*back[0], origin[0], *back[1], origin[1])
+    planes = [Image.fromarray(np.ascontiguousarray(plane)) for plane in np.moveaxis(world, 2, 0)]
+    size = (FINE * WIDTH, FINE * HEIGHT)
+    return np.dstack(
+        [each.transform(size, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR) for each in planes]
+    )
+
+
+def shrink(light, scale):
+    step = FINE // scale
+    return light.reshape(HEIGHT * scale, step, WIDTH * scale, step, -1).mean((1, 3))
+
+
+def sense(light, number, noise=DAY, colours=BAYER, gain=1.0, floored=False, **facts):
+    image = shrink(light, 1) * gain
+    sites = np.stack([image[plane // 2 % 2 :: 2, plane % 2 :: 2] for plane in range(len(colours))])
+    rows, columns = (np.arange(side // 2) % colours.shape[1] for side in SIZE)
+    signal = np.take_along_axis(sites, colours[:, rows[:, None], columns][..., None], 3)[..., 0]
+    signal = signal + np.sqrt(noise[0] * signal + noise[1]) * np.random.default_rng(number).normal(size=signal.shape)
+    counts = (BLACK + signal * (WHITE - BLACK)).round().clip(BLACK * floored, WHITE).astype(np.uint16)
+    black, view = np.full(len(colours), float(BLACK)), Box(0, 0, WIDTH, HEIGHT)
+    return Frame(Path(f"{number}.dng"), counts, colours, black, WHITE, WHITE, view, **{"balance": BALANCE} | facts)
+
+
+def shakes(count, reach=3.0):
+    shifts = np.random.default_rng(1).uniform(-reach, reach, (count, 2))
+    return shifts * (np.arange(count) > 0)[:, None]
+
+
+def shoot(world, count=8, reach=3.0, **options):
+    return [sense(look(world, shift), number, **options) for number, shift in enumerate(shakes(count, reach))]
+
+
+def plan(frames, **options):
+    return plan_merge(frames, **{"reference": 0, "device": CPU} | options)
+
+
+def merge(frames, scale=2, method="lkr"):
+    """(H, W, 3), from frames or from their plan."""
+    with torch.no_grad():
+        planned = plan(frames) if isinstance(frames, list) else frames
+        return reconstruct(planned, model(method), Grid.covering(*SIZE, scale)).permute(1, 2, 0).numpy()
+
+
+def shown(image):
+    return (image * BALANCE).clip(0, 1) ** (1 / 2.2)
+
+
+def psnr(image, truth, where=np.s_[8:-8, 8:-8]):
+    return -10 * np.log10(np.square(shown(image) - shown(truth))[where].mean())
