@@ -50,7 +50,7 @@ class TerminalProgress(Progress):
         )
         self._is_live = sys.stderr.isatty()
         self._task = self._bar.add_task("", visible=False)
-        self._step, self._done = "", 0.0
+        self._step, self._first, self._done = "", 0.0, 0.0  # a resumed run does not start from nothing
         self._started = self._printed = time.monotonic()
         self._notes: set[str] = set()
 
@@ -63,15 +63,16 @@ class TerminalProgress(Progress):
     def advance(self, step: str, done: float, total: float) -> None:
         now = time.monotonic()
         if step != self._step or done < self._done:
-            self._step, self._started = step, now
+            self._step, self._started, self._first = step, now, done
             self._bar.reset(self._task, total=total, description=printable(step), visible=True)
         self._done = done
         if self._is_live:
             self._bar.update(self._task, completed=done, total=total)
             self._bar.start()
-        elif now - max(self._printed, self._started) > _PLAIN_INTERVAL_S and 0 < done < total:
+        elif now - max(self._printed, self._started) > _PLAIN_INTERVAL_S and self._first < done < total:
             self._printed = now
-            self._print(f"{step}: {done / total:.0%}, about {(now - self._started) * (total - done) / done:.0f} s left")
+            left_s = (now - self._started) * (total - done) / (done - self._first)
+            self._print(f"{step}: {done / total:.0%}, about {left_s:.0f} s left")
 
     def note(self, message: str) -> None:
         if message not in self._notes:  # a batch would repeat its advice for each burst

@@ -1,5 +1,6 @@
 """The `burstzoom` command. Nothing that it imports here may load torch, or `--help` would take seconds."""
 
+import ctypes
 import io
 import signal
 import sys
@@ -42,11 +43,20 @@ commands.add_command(train)
 commands.add_command(bench)
 
 
+def _tune_allocator() -> None:
+    """Make glibc reuse tiles' buffers instead of faulting them in anew, and share one heap among the threads."""
+    if sys.platform == "linux":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # from malloc.h
+        for option, value in ((trim_threshold, 2**28), (mmap_threshold, 2**25), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 def main() -> None:
     """Set up what belongs to the whole process, and run a command."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot spell every file name
+    _tune_allocator()
     Image.MAX_IMAGE_PIXELS = MAX_FRAME_PIXELS
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
     commands(prog_name="burstzoom")

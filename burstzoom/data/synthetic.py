@@ -69,10 +69,10 @@ class Camera:
     def shoot(self, pictures: Sequence[np.ndarray], frames: int, side: int, scale: float, mosaic: np.ndarray) -> Batch:
         """Bursts of `frames` frames, `side` sensor pixels square, with their truth at `scale`."""
         monochrome, quads = mosaic is MONOCHROME, side // 2
-        shot = np.where(self._sometimes(0.2), self._spread(1e-5, 5e-2), self._spread(4e-5, 6e-3))
+        shot = np.where(self._sometimes(0.2), self._spread(1e-5, 5e-2), self._spread(6e-5, 1e-2))
         read = shot**2 * self._spread(0.3, 1 / np.sqrt(shot))
         brightness = np.where(
-            self._sometimes(0.14), self._spread(np.minimum(0.003 + 8 * shot, 0.3), 0.3), self._spread(0.3, 1)
+            self._sometimes(0.17), self._spread(np.minimum(0.003 + 8 * shot, 0.3), 0.3), self._spread(0.3, 1)
         )
         brightness = np.where(self._sometimes(0.11), self._spread(1.3, 12), brightness)
         balance = np.stack([self._spread(1.3, 2.7), np.ones(self.bursts), self._spread(1.2, 2.5)], 1)
@@ -116,25 +116,30 @@ class Camera:
     def _light(self, pictures: Sequence[np.ndarray], side: int, camera_from_srgb: np.ndarray) -> Tensor:
         """The light on the sensor, with a margin: (B, 3, H, W) camera RGB at OVERSAMPLE."""
         size = OVERSAMPLE * (side + 2 * MARGIN_PX)
-        crops = torch.from_numpy(np.stack([self._crop(picture, size) for picture in pictures])).to(self.device)
+        plain = self._sometimes(0.2)  # most of a real frame is far less detailed than a shrunk photograph
+        crops = np.stack([self._crop(picture, size, 1 if each else 3) for picture, each in zip(pictures, plain)])
         curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
         bursts = []
-        for crop, matrix in zip(crops, self._tensor(camera_from_srgb, 3)):
+        for crop, matrix, soft in zip(
+            torch.from_numpy(crops).to(self.device), self._tensor(camera_from_srgb, 3), plain
+        ):
             contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
             linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
             light = (matrix.clamp(min=0) @ linear).view(3, size, size)
             chance = self.rng.random()
-            if chance < 0.25:
+            if soft and chance < 0.7:
+                light = _defocus(light, OVERSAMPLE * self.rng.uniform(0.5, 2))
+            elif chance < 0.25:
                 light = _defocus(light, OVERSAMPLE * self.rng.uniform(0.15, 1.1))
-            elif chance < 0.45:
+            elif chance < 0.4:
                 light = light.lerp(blur(light, 2), -self.rng.random()).relu_()
             bursts.append(light)
         return torch.stack(bursts)
 
-    def _crop(self, picture: np.ndarray, size: int) -> np.ndarray:
-        """The most detailed of three random crops, shrunk to (3, size, size) and turned at random."""
-        side = min(round(size * self.rng.uniform(1, 3)), *picture.shape[:2])
-        corners = self.rng.integers(0, np.array(picture.shape[:2]) - side + 1, (3, 2))
+    def _crop(self, picture: np.ndarray, size: int, tries: int) -> np.ndarray:
+        """The most detailed of a few random crops, shrunk to (3, size, size) and turned at random."""
+        side = min(round(size * self.rng.uniform(1, tries)), *picture.shape[:2])
+        corners = self.rng.integers(0, np.array(picture.shape[:2]) - side + 1, (tries, 2))
         crops = [picture[top : top + side, left : left + side] for top, left in corners]
         crop = max(crops, key=lambda each: np.abs(np.diff(each[::8, ::2, 1].astype(np.int16))).mean())
         pixels = torch.from_numpy(crop.copy()).permute(2, 0, 1)[None]

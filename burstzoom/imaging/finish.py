@@ -16,6 +16,7 @@ from burstzoom.spaces import SRGB, Space
 
 _PLATEAU = 0.98  # of the clip level: merged blown areas stay above this despite noise and ringing
 _FADE = 0.75  # of the plateau: from here on colours that the sensor cannot vouch for fade to white
+_GLARE = 0.1  # a colour too bright to show lifts its darkest channel by this much, or its noise would be specks
 _TABLE_STEPS = 2**17 - 1  # the tone table is indexed by the square root, which spaces its steps like the output's
 _SHARPEN_SIGMA_PX = 0.6  # sensor pixels
 _MAX_SHARPEN_SCALE = 8
@@ -125,6 +126,7 @@ class PictureFinish(Finish):
             return
         self._matrix = _tensor(matrix * _TABLE_STEPS**2, device)
         self._table = _tone_table(space, white * display_gain, 2**camera.baseline_stops, exposure).to(device)
+        self._display_white = _TABLE_STEPS**2 / (white * display_gain * 2**camera.baseline_stops * exposure)
         self._sharpen, self._luma = sharpen, space.to_xyz[1].tolist()
         if sharpen:
             sigma_px = _SHARPEN_SIGMA_PX * min(scale, _MAX_SHARPEN_SCALE)
@@ -146,7 +148,8 @@ class PictureFinish(Finish):
         rgb = (self._matrix @ rgb.reshape(3, -1)).view(rgb.shape)
         if self._table is None:
             return _quantise(rgb)
-        roots = rgb.clamp_(0, _TABLE_STEPS**2).sqrt_()
+        floor = rgb[0].maximum(rgb[1]).maximum(rgb[2]).sub_(self._display_white).mul_(_GLARE).clamp_(min=0)
+        roots = rgb.clamp_(min=floor).clamp_(max=_TABLE_STEPS**2).sqrt_()
         if self._sharpen:
             roots = self._sharpened(roots).clamp_(0, _TABLE_STEPS)
         steps = _interleave(roots, torch.int32)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from burstzoom.imaging.filters import blur, pool
+from burstzoom.imaging.filters import blur, enlarge, pool
 from burstzoom.imaging.formation import Sums
 from burstzoom.imaging.patch import Patch
 from burstzoom.methods.linear import Solution
 
-FACTS = 19
+FACTS = 25
 
 
 class Context(NamedTuple):
@@ -29,6 +29,8 @@ def describe(solution: Solution, sums: Sums, patch: Patch) -> Context:
     unit = (expected + blur(sigma.square().mean(1, keepdim=True)) + 1e-10).sqrt()
     grey = level.mean(1, keepdim=True) + unit
     saturated = pool(torch.addcmul(sums.value, sums.weight, sums.clip, value=-0.96).relu_(), 4)
+    near = blur(solution.level, 3)
+    far = enlarge(blur(pool(solution.level, 2), 4), 2, patch.quads)
     facts = [
         sigma / unit,
         level / grey - 1,
@@ -38,6 +40,8 @@ def describe(solution: Solution, sums: Sums, patch: Patch) -> Context:
         (unit / grey).log() / 2 + 1,
         unit.log() / 4 + 1,
         (contrast / unit.square() + 0.01).log() / 3,
+        3 * torch.tanh((solution.level - near) / unit),  # what is too coarse to show in the detail: blotches
+        3 * torch.tanh((near - far) / unit),
         patch.floored.expand_as(unit),
     ]
     return Context(unit, torch.cat(facts, 1))

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from burstzoom.imaging.bands import by_bands, widened
 from burstzoom.imaging.filters import pad
@@ -26,29 +27,27 @@ def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
         return list(sources)
     witnesses = [sources[index] for index in np.unique(np.linspace(0, len(sources) - 1, WITNESSES).round().astype(int))]
     height, period = first.area.height, first.frame.colours.shape[-1]
-    found: list[np.ndarray] = []
 
-    def search(rows: slice) -> list[torch.Tensor]:
+    def search(rows: slice) -> list[Tensor]:
         wide, inner = widened(rows, period + 1, height)
         low = high = witnesses[0].values(wide)
         for witness in witnesses[1:]:
             values = witness.values(wide)
             low, high = low.minimum(values), high.maximum(values)
         gains = low.new_tensor(first.frame.balance)[first.colours(wide)]
-        for sign, least in ((1, low), (-1, high)):
-            where = _spikes(least, high - low, gains, sign, noise, period, len(witnesses))
-            found.append(where[:, (where[1] >= inner.start) & (where[1] < inner.stop)] + [[0], [wide.start], [0]])
-        return []
+        kinds = (1, low), (-1, high)
+        found = torch.cat(
+            [_spikes(least, high - low, gains, sign, noise, period, len(witnesses)) for sign, least in kinds]
+        )
+        found = found[(found[:, 1] >= inner.start) & (found[:, 1] < inner.stop)]
+        return [found + found.new_tensor([0, wide.start, 0])]
 
-    by_bands(search, height, first.area.width, first.device)
-    where = np.concatenate(found, 1)
+    where = by_bands(search, height, first.area.width, first.device)[0].T.cpu().numpy()
     where = where[:, where[1].argsort()]
     return [replace(source, repairs=_interpolate(source, where)) for source in sources] if where.size else list(sources)
 
 
-def _spikes(
-    least: torch.Tensor, change: torch.Tensor, gains: torch.Tensor, sign: int, noise: Noise, period: int, frames: int
-) -> np.ndarray:
+def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Noise, period: int, frames: int) -> Tensor:
     """The (plane, row, column) of pixels that stand out by `sign` even in the frame where they do so least."""
     padded, reach = pad(sign * least, period, period, period, period), 2 * period
     inner = slice(period, -period)
@@ -58,7 +57,7 @@ def _spikes(
     threshold = 4 if frames > 2 else 6
     plane, row, column = torch.add(highest, sigma, alpha=threshold).lt(padded[:, inner, inner]).nonzero().T
 
-    def read(image: torch.Tensor, y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    def read(image: Tensor, y: Tensor, x: Tensor) -> Tensor:
         """At sensor pixels, keeping to the same plane at the edges."""
         rows, columns = (y // 2).clamp(0, image.shape[1] - 1), (x // 2).clamp(0, image.shape[2] - 1)
         return image[2 * (y % 2) + x % 2, rows, columns]
@@ -81,7 +80,7 @@ def _spikes(
     sigma = sigma[plane, row, column]
     movement = stuck * (read(change, side_y, side_x).mean(1) - 3 * sigma).relu()
     defect = stands_out & (spill < SPILL * excess + sigma + 0.5 * movement)
-    return torch.stack([plane, row, column])[:, defect].cpu().numpy()
+    return torch.stack([plane, row, column], 1)[defect]
 
 
 def _interpolate(source: Source, where: np.ndarray) -> Repairs:

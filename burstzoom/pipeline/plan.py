@@ -18,8 +18,8 @@ from burstzoom.pipeline.noise_level import is_floored, noise_at_iso, noise_of_fr
 from burstzoom.pipeline.register import refine, register
 from burstzoom.pipeline.source import Source
 from burstzoom.pipeline.survey import ALIKE, SAME_EXPOSURE, Survey, choose_reference, look_at
-from burstzoom.pipeline.workers import in_parallel
 from burstzoom.progress import SILENT, Progress
+from burstzoom.workers import in_parallel, workers_only
 
 CONTEXT_QUADS = 64  # aligned around a crop
 
@@ -70,6 +70,7 @@ class Plan:
 
 
 @torch.no_grad()
+@workers_only()
 def plan_merge(
     frames: Sequence[Frame],
     *,

@@ -24,8 +24,8 @@ from burstzoom.pipeline.layers import FULL_TRUST, Layer, Stack
 from burstzoom.pipeline.noise_level import noise_at_iso, noise_of_burst
 from burstzoom.pipeline.source import Source
 from burstzoom.pipeline.survey import SAME_EXPOSURE
-from burstzoom.pipeline.workers import in_parallel
 from burstzoom.progress import Progress
+from burstzoom.workers import in_parallel
 
 REFINED_QUADS = 2**17  # a larger area has so many blocks that the first alignment leaves no error to speak of
 LEAST_AREA, LEAST_DETAIL = 0.25, 0.05

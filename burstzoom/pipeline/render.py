@@ -15,8 +15,8 @@ from burstzoom.imaging.warp import sample
 from burstzoom.methods.base import Method
 from burstzoom.pipeline.layers import FULL_TRUST
 from burstzoom.pipeline.plan import Plan
-from burstzoom.pipeline.workers import in_parallel
 from burstzoom.progress import SILENT, Progress
+from burstzoom.workers import in_parallel
 
 GPU_BYTES_PER_PX = 2500  # of the sensor, at ×2, with room to spare: on Windows a full GPU crawls instead of failing
 LARGEST_TILE_PX, SMALLEST_TILE_PX = 2048, 32

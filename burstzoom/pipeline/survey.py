@@ -16,7 +16,7 @@ from burstzoom.imaging.bands import ROW_MULTIPLE, by_bands
 from burstzoom.imaging.filters import pad, pool
 from burstzoom.imaging.noise import Noise
 from burstzoom.pipeline.source import Source
-from burstzoom.pipeline.workers import in_parallel
+from burstzoom.workers import in_parallel
 
 DETAIL_BLOCK = 8  # quads
 IN_FOCUS = 0.015  # the share of the picture by which sharpness is judged

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import torch
@@ -12,14 +14,35 @@ Result = TypeVar("Result")
 MOST_WORKERS = 8  # more would queue for Python's lock, and each holds a frame's worth of memory
 
 
+_reserved: ContextVar[int] = ContextVar("reserved")
+
+
+def cores() -> int:
+    """How many this thread may keep busy."""
+    return _reserved.get(torch.get_num_threads())
+
+
+@contextmanager
+def workers_only() -> Iterator[None]:
+    """Keep the cores for `in_parallel`. Torch's threads spin as they wait, and crawl when a core is busy."""
+    threads, token = torch.get_num_threads(), _reserved.set(cores())
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        _reserved.reset(token)
+        torch.set_num_threads(threads)
+
+
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], device: torch.device, ahead: int = 0
 ) -> Iterator[Result]:
     """The results in order. Besides those in hand, at most `ahead` are made before they are asked for."""
-    threads = torch.get_num_threads()
+    threads, before = cores(), torch.get_num_threads()
     workers = min(threads, MOST_WORKERS) if device.type == "cpu" else 1
 
     def run(item: Item) -> Result:
+        torch.get_num_threads()  # a thread's first call takes the process's count, which would undo the next line
         torch.set_num_threads(max(1, threads // workers))
         with torch.no_grad():
             return work(item)
@@ -35,4 +58,4 @@ def in_parallel(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
