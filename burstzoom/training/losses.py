@@ -6,21 +6,21 @@ from torch import Tensor
 from burstzoom.data.batch import Batch
 from burstzoom.metrics import masked_mean
 
-ERROR_FLOOR = 1e-4  # a mean squared error below this is nearly as good as none
+ERROR_FLOOR = 1e-5  # a mean squared error below this is nearly as good as none
 GRID_WEIGHT = 8
 
 
 def displayed_loss(image: Tensor, batch: Batch) -> Tensor:
-    """The logarithm of each burst's mean squared error, so that the noisiest bursts do not drown the rest.
+    """Each burst's root mean squared error, so that the noisiest bursts do not drown the rest.
 
     On simulated cameras, the part of the error that repeats with the quads counts extra: it is a grid or a colour cast.
     """
     if batch.srgb_from_camera is None:
-        return 0.05 * (squared_error(image, batch) / ERROR_FLOOR).log1p().mean()
+        return (squared_error(image, batch) + ERROR_FLOOR).sqrt().mean()
     error, period = _displayed_error(image, batch, batch.srgb_from_camera), round(2 * batch.grid.scale)
     repeating = error.unfold(2, period, period).mean(2).unfold(2, period, period).mean(2)
     total = error.square().mean((1, 2, 3)) + GRID_WEIGHT * repeating.square().mean((1, 2, 3))
-    return 0.05 * (total / ERROR_FLOOR).log1p().mean()
+    return (total + ERROR_FLOOR).sqrt().mean()
 
 
 def l1_loss(image: Tensor, batch: Batch) -> Tensor:

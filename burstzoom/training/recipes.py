@@ -74,7 +74,7 @@ RECIPES = {
     ("burstm", "slim"): Recipe(
         ((1, 40), (2, 36), (2, 36), (2, 36), (2, 36), (2.5, 32), (3, 28), (4, 24)),
         frames=range(1, 23),
-        photometric_weight=0.002,
+        photometric_weight=0.001,
     ),
     ("burstm", "paper"): Recipe(
         ((2, 192), (3, 128), (4, 96)),
