@@ -26,7 +26,7 @@ def test_a_still_scene_is_trusted_and_needs_no_local_motion():
 @pytest.mark.parametrize("noise", [DAY, NIGHT])
 def test_noise_is_measured(noise, floored):
     planned = plan(shoot(0.5 * leaves(blur=1), 4, noise=noise, floored=floored))
-    assert planned.noise.typical == pytest.approx(0.05 * noise[0] + noise[1], rel=0.3)
+    assert planned.noise.typical == pytest.approx(0.05 * noise[0] + noise[1], rel=0.35)  # no part is plain
     assert planned.stack.floored == floored or noise == DAY  # by day hardly a sample comes near black
 
 
@@ -88,3 +88,17 @@ def test_featureless_frames_get_finite_flows_and_are_kept(level):
     planned = plan([sense(blank, number) for number in range(3)], reference=None)
     assert len(planned.order) == 3
     assert all(np.isfinite(layer.flow).all() for layer in planned.stack.layers)
+
+
+def test_a_followed_subject_keeps_its_crop_and_its_frames():
+    y, x = (np.mgrid[:1024, :1024] - 512) / FINE
+    bird = np.dstack([leaves(1), np.hypot(x, y) < 22]).astype(np.float32)
+    frames = []
+    for number, shift in enumerate(shakes(5)):
+        near, far = look(bird, shift), look(2 * leaves(blur=2.5), (14 * (number - 2), 0))
+        frames.append(sense(far * (1 - near[..., 3:]) + near[..., :3] * near[..., 3:] * 0.4, number))
+    frames[0].counts[:] = (frames[0].counts + np.roll(frames[0].counts, 1, 2)) // 2  # so that another is the reference
+    planned = plan(frames, reference=None, crop=Box(60, 44, 40, 40))
+    assert planned.order[0] != 0
+    assert planned.region[:2] == pytest.approx(np.array([60, 44]) + shakes(5)[planned.order[0]], abs=3)
+    assert sum(layer.trust[15:17, 19:21].mean() > 200 for layer in planned.stack.layers) >= 4

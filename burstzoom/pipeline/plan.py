@@ -58,15 +58,9 @@ class Plan:
     @property
     def display_gain(self) -> float:
         """From the reference's exposure to the middle one of a bracket."""
-        gains = [layer.gain for layer in self.stack.layers]
-        if max(gains) < SAME_EXPOSURE**1.2 * min(gains):
-            return 1.0
-        middle = math.sqrt(min(gains) * max(gains))
-        return (
-            min(gains, key=lambda gain: abs(math.log(gain / middle)))
-            if len(set(np.log2(gains).round())) > 2
-            else middle
-        )
+        stops = np.sort(np.log2([layer.gain for layer in self.stack.layers]))
+        exposures = np.split(stops, np.flatnonzero(np.diff(stops) > math.log2(SAME_EXPOSURE)) + 1)
+        return float(2 ** np.median([np.median(each) for each in exposures])) if len(exposures) > 1 else 1.0
 
 
 @torch.no_grad()
@@ -95,7 +89,7 @@ def plan_merge(
     survey = Survey(sources, list(looks))
 
     anchor, matches = survey.typical() if reference is None else (reference, survey.matches(reference))
-    regions = _carry(crop, frames[0].view, matches, reference or 0)
+    regions = _carry(crop, survey, matches, reference or 0)
     sharpness = [
         survey.sharpness(index, matches[index].gain, _quads(regions[index], gauge, 0)) for index in range(len(frames))
     ]
@@ -123,41 +117,41 @@ def plan_merge(
             reasons[index] = "it does not show the same scene as the reference"
             progress.note(f"Left out {frames[index].path}: {reasons[index]}.")
 
-    stack, motions = (
-        Stack([each.layer for each in kept.values()], area, noise, floored),
-        [each.motion for each in kept.values()],
-    )
+    stack = Stack([each.layer for each in kept.values()], area, noise, floored)
+    motions = [each.motion for each in kept.values()]
     if refined:
         stack, motions = refine(stack, motions)
-    final = {index: Motion(each.motion) for index, each in enumerate(matches)} | dict(zip(kept, motions))
-    middle = _quads(regions[chosen], gauge, 0)
-    summaries = []
-    for index, frame in enumerate(frames):
-        whole, local = final[index].whole, final[index].local
-        x, y = 2 * whole.at(middle.x + middle.width / 2, middle.y + middle.height / 2)
-        summaries.append(
-            FrameSummary(
-                frame.path.name,
-                index in kept,
-                reasons.get(index),
-                (float(x), float(y)),
-                math.degrees(whole.roll_rad),
-                matches[index].gain,
-                sharpness[index] / sharpness[chosen],
-                0.0 if local is None else float(local.any(0).float().mean()),
-            )
+    final, within = dict(zip(kept, motions)), _quads(regions[chosen], gauge, 0)
+
+    def summary(index: int) -> FrameSummary:
+        motion = final.get(index, Motion(matches[index].motion))
+        x, y = 2 * motion.whole.at(within.x + within.width / 2, within.y + within.height / 2)
+        return FrameSummary(
+            frames[index].path.name,
+            index in kept,
+            reasons.get(index),
+            (float(x), float(y)),
+            math.degrees(motion.whole.roll_rad),
+            matches[index].gain,
+            sharpness[index] / sharpness[chosen],
+            0.0 if motion.local is None else float(motion.local.any(0).float().mean()),
         )
-    return Plan(stack, regions[chosen], summaries, list(kept))
+
+    return Plan(stack, regions[chosen], [summary(index) for index in range(len(frames))], list(kept))
 
 
-def _carry(crop: Box | None, view: Box, matches: Sequence[Match], given_in: int) -> list[Box]:
-    """The crop in each frame, following the motion of its middle and staying within the view."""
+def _carry(crop: Box | None, survey: Survey, matches: Sequence[Match], given_in: int) -> list[Box]:
+    """The crop in each frame, following what it shows and staying within the view."""
+    source = survey.sources[given_in]
+    view = source.frame.view
     if crop is None:
         return [view] * len(matches)
+    within = _quads(crop._replace(x=view.x + crop.x, y=view.y + crop.y), source, 0)
     middle = (crop.x + crop.width / 2) / 2, (crop.y + crop.height / 2) / 2
-    shifts = [2 * each.motion.at(*middle) * (each.likeness > ALIKE) for each in matches]
+    shifts = [each.motion.at(*middle) * (each.likeness > ALIKE) for each in matches]
+    shifts = [survey.follow(given_in, index, within, shift - shifts[given_in]) for index, shift in enumerate(shifts)]
     room = view.width - crop.width, view.height - crop.height
-    corners = [(crop[:2] + shift - shifts[given_in]).round().clip(0, room) for shift in shifts]
+    corners = [(crop[:2] + 2 * shift).round().clip(0, room) for shift in shifts]
     return [Box(view.x + int(x), view.y + int(y), crop.width, crop.height) for x, y in corners]
 
 

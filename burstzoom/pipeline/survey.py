@@ -3,23 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from burstzoom.alignment.coarse import LONGEST_SIDE, Match, Thumbnail, match
 from burstzoom.alignment.motion import GlobalMotion
 from burstzoom.geometry import Box
 from burstzoom.imaging.bands import ROW_MULTIPLE, by_bands
-from burstzoom.imaging.filters import pad, pool
+from burstzoom.imaging.filters import blur, pad, pool, roughness
 from burstzoom.imaging.noise import Noise
 from burstzoom.pipeline.source import Source
 from burstzoom.workers import in_parallel
 
 DETAIL_BLOCK = 8  # quads
 IN_FOCUS = 0.015  # the share of the picture by which sharpness is judged
+FOLLOW_REACH = 10  # thumbnail pixels by which a followed subject may stray in the frame
 ALIKE = 0.5
 SAME_EXPOSURE = 1.2
 
@@ -84,6 +87,26 @@ class Survey:
             if 2 * sum(each.likeness > ALIKE for each in tried[index]) > count:
                 return index, tried[index]
         return max(tried.items(), key=lambda item: sum(each.likeness > ALIKE for each in item[1]))
+
+    def follow(self, start: int, index: int, within: Box, shift: np.ndarray) -> np.ndarray:
+        """How far some quads of one frame have moved in another: by `shift`, unless the camera followed them."""
+        side = self.looks[start].thumbnail.side
+        ours, theirs = (roughness(blur(self.looks[each].thumbnail.luma.relu().sqrt())) for each in (start, index))
+        x, y, width, height = (max(least, each // side) for least, each in zip((0, 0, 4, 4), within))
+        moved = np.round(shift / side).astype(int)
+        reach = FOLLOW_REACH + int(abs(moved).max())
+        if reach <= FOLLOW_REACH + 2:
+            return shift
+        ours, theirs = ours[y : y + height, x : x + width], F.pad(theirs, (reach,) * 4)
+
+        def likeness(offset: Sequence[int]) -> float:
+            part = theirs[reach + y + offset[1] :, reach + x + offset[0] :][: len(ours), : ours.shape[1]]
+            return float((ours * part).sum() / (ours.norm() * part.norm() + 1e-12))
+
+        if (carried := likeness(moved.tolist())) > ALIKE:
+            return shift
+        best = max(product(range(-FOLLOW_REACH, FOLLOW_REACH + 1), repeat=2), key=likeness)
+        return side * np.array(best) if likeness(best) > max(ALIKE, carried + 0.3) else shift
 
     def sharpness(self, index: int, gain: float, within: Box) -> float:
         """The contrast of the most detailed blocks within some quads. Shake in either direction lowers it."""
