@@ -20,6 +20,7 @@ MOST_COLOUR = 0.6  # of the brightness, the most that those two explain
 SHADING = 0.012  # of the brightness: frames see the lens's vignetting in different places
 TRUSTED, REJECTED = 2.5, 5.0  # mean squared standard errors
 STRAIN = 0.1  # quads from one block to the next, at which the slack is halved
+BREAK_DOUBT, COLOUR_DOUBT = 0.75, 0.96  # of the slack of luma and of colour, what is withheld beside something moving
 COLOUR_SCALES = 3
 BLUR_LIMIT = 0.1  # a frame that lacks this share of the reference's detail counts half
 
@@ -47,7 +48,10 @@ class Judge:
     def trust(self, luma: Comparison, colour: Tensor, local: Tensor | None, noise: Noise) -> Tensor:
         """`colour` is the frame's, warped onto the reference; `noise` is that of their difference."""
         size = (self.brightness.shape[0], self.brightness.shape[1])
-        slack = self.luma_slack if local is None else self.luma_slack * enlarge(_rigidity(local), 2, size)
+        slack, broken = self.luma_slack, torch.zeros_like(self.brightness)
+        if local is not None:
+            broken = enlarge(breaks(local, 1).float(), 2, size)
+            slack = slack * enlarge(_rigidity(local), 2, size) * (1 - BREAK_DOUBT * broken)
         allowed = noise.variance(self.brightness) * self.luma_share + slack + (SHADING * self.brightness).square()
         score = blur(pool(luma.residual.square(), 2) / (allowed + 1e-14))
         trust = _agreement(score.lerp_(dilate(score), 0.3)) * (pool(luma.inside, 2) > 0.99)
@@ -55,10 +59,8 @@ class Judge:
         # Ever wider differences of colour find what has the background's brightness, and what hides in the noise.
         # Each looks only at what is still trusted, so that a strong difference does not spoil its surroundings.
         # Beside something that is known to move, a difference is more likely to be that thing than to be aliasing.
-        difference, doubt = colour - self.colour, blur(dilate(1 - trust))
-        if local is not None:
-            doubt = doubt.maximum(enlarge(breaks(local, 1).float(), 2, size))
-        leeway = 1 - 0.93 * doubt.mul_(2).clamp_(max=1)
+        difference, doubt = colour - self.colour, blur(dilate(1 - trust)).maximum(broken)
+        leeway = 1 - COLOUR_DOUBT * doubt.mul_(2).clamp_(max=1)
         for scale, (level, slack) in enumerate(self.colour_scales):
             allowed = noise.variance(level) * (0.14 * self.colour_share / 4**scale) + (SHADING * level).square() + 1e-14
             allowed.addcmul_(slack, pool(leeway, 2**scale))
