@@ -20,9 +20,9 @@ MOST_COLOUR = 0.6  # of the brightness, the most that those two explain
 SHADING = 0.012  # of the brightness: frames see the lens's vignetting in different places
 TRUSTED, REJECTED = 2.5, 5.0  # mean squared standard errors
 STRAIN = 0.1  # quads from one block to the next, at which the slack is halved
-BREAK_DOUBT, COLOUR_DOUBT = 0.75, 0.96  # of the slack of luma and of colour, what is withheld beside something moving
+LUMA_DOUBT, COLOUR_DOUBT = 0.75, 0.96  # of the slack of luma and of colour, what is withheld beside something moving
 COLOUR_SCALES = 3
-BLUR_LIMIT = 0.1  # a frame that lacks this share of the reference's detail counts half
+BLUR_LIMIT = 0.06  # a frame that lacks this share of the reference's detail counts half
 
 
 class Judge:
@@ -48,19 +48,20 @@ class Judge:
     def trust(self, luma: Comparison, colour: Tensor, local: Tensor | None, noise: Noise) -> Tensor:
         """`colour` is the frame's, warped onto the reference; `noise` is that of their difference."""
         size = (self.brightness.shape[0], self.brightness.shape[1])
-        slack, broken = self.luma_slack, torch.zeros_like(self.brightness)
+        slack, doubt = self.luma_slack, torch.zeros_like(self.brightness)
         if local is not None:
-            broken = enlarge(breaks(local, 1).float(), 2, size)
-            slack = slack * enlarge(_rigidity(local), 2, size) * (1 - BREAK_DOUBT * broken)
-        allowed = noise.variance(self.brightness) * self.luma_share + slack + (SHADING * self.brightness).square()
-        score = blur(pool(luma.residual.square(), 2) / (allowed + 1e-14))
+            slack, doubt = slack * enlarge(_rigidity(local), 2, size), enlarge(breaks(local, 1).float(), 2, size)
+        squares = pool(luma.residual.square(), 2)
+        allowed = noise.variance(self.brightness) * self.luma_share + (SHADING * self.brightness).square() + 1e-14
+
+        # Beside something that is seen to move, a difference is more likely to be that thing than to be aliasing.
+        doubt = doubt.maximum(blur(dilate(1 - _agreement(blur(squares / (allowed + slack))))))
+        score = blur(squares / allowed.addcmul_(slack, 1 - LUMA_DOUBT * doubt))
         trust = _agreement(score.lerp_(dilate(score), 0.3)) * (pool(luma.inside, 2) > 0.99)
 
         # Ever wider differences of colour find what has the background's brightness, and what hides in the noise.
         # Each looks only at what is still trusted, so that a strong difference does not spoil its surroundings.
-        # Beside something that is known to move, a difference is more likely to be that thing than to be aliasing.
-        difference, doubt = colour - self.colour, blur(dilate(1 - trust)).maximum(broken)
-        leeway = 1 - COLOUR_DOUBT * doubt.mul_(2).clamp_(max=1)
+        difference, leeway = colour - self.colour, 1 - COLOUR_DOUBT * doubt.mul_(2).clamp_(max=1)
         for scale, (level, slack) in enumerate(self.colour_scales):
             allowed = noise.variance(level) * (0.14 * self.colour_share / 4**scale) + (SHADING * level).square() + 1e-14
             allowed.addcmul_(slack, pool(leeway, 2**scale))
@@ -72,8 +73,12 @@ class Judge:
     def _sharpness(self, luma: Comparison, trust: Tensor) -> Tensor:
         """A blurred frame is of full use where there is no detail to lose, and of little where there is."""
         noise = 0.5 * self.luma_share * self.noise.variance(pool(self.brightness, 2))
-        lost = (blur(trust * (luma.lost - noise), 4) / blur(trust * luma.detail + 8 * noise + 1e-14, 4)).amax(0)
-        return 1 / (1 + (lost.relu_() / BLUR_LIMIT) ** 4).clamp(max=30)
+        lost, detail = blur(trust * (luma.lost - noise), 4), blur(trust * luma.detail, 4)
+        visible = detail + blur(8 * noise, 4) + 1e-14
+        # Shake blurs a whole frame, so what it costs where that is plain to see, it also costs where it is not.
+        shake = (lost / visible).sum((1, 2), keepdim=True) / ((detail / visible).sum((1, 2), keepdim=True) + 1)
+        lost = (lost.maximum(shake * detail) / visible).amax(0)
+        return 1 / (1 + (lost.relu_() / BLUR_LIMIT) ** 4).clamp(max=60)
 
 
 def _squared_slope(image: Tensor) -> Tensor:
