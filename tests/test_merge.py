@@ -76,7 +76,8 @@ def test_a_spot_keeps_its_place(method, scale):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("scale", "noise"), [(2, DAY), (2.7, DAY), (2, NIGHT)])
-def test_tiles_leave_no_seams(method, scale, noise):
+def test_tiles_leave_no_seams(method, scale, noise, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # bfloat16 would scatter its own rounding on top
     planned = plan(shoot(leaves(), 5, noise=noise))
     small, whole = (shown(rendered(planned, method, scale, tile) + 0.002) for tile in (64, 512))
     assert np.abs(small - whole).max() < 1 / 255

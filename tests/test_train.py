@@ -24,7 +24,7 @@ from burstzoom.progress import Progress
 from burstzoom.settings import METHODS
 from burstzoom.training.recipes import RECIPES
 from burstzoom.training.settings import TrainSettings
-from burstzoom.training.trainer import Trainer, validate
+from burstzoom.training.trainer import Trainer
 from burstzoom.weights_file import load_model, load_weights, shipped_path
 
 QUICK = TrainSettings(steps=4, batch=2, patch=16, device="cpu")
@@ -137,10 +137,8 @@ def test_one_batch_is_overfitted_and_every_parameter_learns(method, preset, chan
     model, recipe = architecture(replace(config, **changes)), replace(RECIPES[method, preset], photometric_weight=0)
     batch = Synthetic(Photos(None), CPU, 1, [(4, 8 if preset == "paper" else 16)], range(14, 15)).validation(1)[0]
     trainer = Trainer(model, replace(recipe, rate=3 * recipe.rate))
-    before = validate(model, [batch])
-    for step in range(30):
-        trainer.step(batch, 1 - step / 30)
-    assert validate(model, [batch]) > before + (6 if preset == "paper" else 2)  # a slim one starts from least squares
+    losses = [float(trainer.step(batch, 1 - step / 30)) for step in range(30)]
+    assert losses[-1] < (0.4 if preset == "paper" else 0.8) * losses[0]  # a slim one starts from least squares
     assert all(each.grad.abs().sum() > 0 for each in model.parameters())
 
 
