@@ -79,7 +79,14 @@ def test_a_spot_keeps_its_place(method, scale):
 def test_tiles_leave_no_seams(method, scale, noise, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # bfloat16 would scatter its own rounding on top
     planned = plan(shoot(leaves(), 5, noise=noise))
+    monkeypatch.setattr(render, "FULL_HALO_PX", 0)  # the short halo of automatic tiles
     small, whole = (shown(rendered(planned, method, scale, tile) + 0.002) for tile in (64, 512))
+    assert np.abs(small - whole).max() < 1 / 255
+
+
+def test_the_tile_size_that_is_asked_for_does_not_change_the_picture():
+    planned = plan(shoot(leaves(), 5))
+    small, whole = (shown(rendered(planned, "lkr", 2, tile) + 0.002) for tile in (64, 512))
     assert np.abs(small - whole).max() < 1 / 255
 
 
@@ -91,10 +98,10 @@ def test_flat_areas_have_no_grid(method, level, count):
     assert np.abs(pattern - pattern.mean((0, 1))).max() < 0.25 / 255
 
 
-@pytest.mark.parametrize("floored", [False, True])
-def test_black_stays_neutral_when_lifted(floored):
+@pytest.mark.parametrize(("floored", "cast"), [(False, 0.0005), (True, 0.003)])  # what is cut off is partly lost
+def test_black_stays_neutral_when_lifted(floored, cast):
     lifted = 16 * merge(shoot(flat(0.0005), floored=floored)).mean((0, 1)) * BALANCE
-    assert np.ptp(lifted) < 0.002
+    assert np.ptp(lifted) < cast
 
 
 def test_blown_areas_reach_white_in_every_colour_despite_flicker():
@@ -138,10 +145,10 @@ def test_running_out_of_memory_goes_on_with_smaller_tiles(monkeypatch, notes):
     planned, real = plan(shoot(leaves(), 2)), render.reconstruct
     expected = rendered(planned, "lkr", 1, 64)
 
-    def cramped(plan, model, grid):
+    def cramped(plan, model, grid, halo_px):
         if grid.x.length > 64:
             raise torch.OutOfMemoryError
-        return real(plan, model, grid)
+        return real(plan, model, grid, halo_px)
 
     monkeypatch.setattr(render, "reconstruct", cramped)
     bands = Render(planned, model(), SIZE, Finish(), tile=256, device=CPU, progress=notes)

@@ -17,6 +17,7 @@ from burstzoom.pipeline.source import Source
 
 CPU_GROUP_QUADS, GPU_GROUP_QUADS = 2**17, 2**22  # summed over a group's frames
 FULL_TRUST = 255
+FLOW_STEPS = 1024  # to a quad
 NEAR_CEILING = 0.998  # rounding must not hide that a sample clipped
 
 
@@ -100,10 +101,12 @@ class _Groups:
 
         weights = np.array([layer.weight / FULL_TRUST for layer in layers], np.float32)
         ceilings = np.array([NEAR_CEILING * layer.source.white / layer.gain for layer in layers])
+        # In steps that float32 holds exactly and that never tie, so that every tile puts a sample in the same cell.
+        flow = per_quad(flows, BLOCK, enlarge_flow).mul(FLOW_STEPS).floor_().add_(0.5).div_(FLOW_STEPS)
         return Group(
             values[None],
             colours,
-            per_quad(flows + (corner - origins).astype(np.float32)[..., None, None], BLOCK, enlarge_flow),
+            flow.add_(upload((corner - origins)[..., None, None])),
             per_quad(trusts[:, None] * weights[:, None, None, None], 2, enlarge),
             upload(ceilings.reshape(-1, 1, 1, 1)),
         )

@@ -20,17 +20,18 @@ from burstzoom.workers import in_parallel
 
 GPU_BYTES_PER_PX = 2500  # of the sensor, at ×2, with room to spare: on Windows a full GPU crawls instead of failing
 LARGEST_TILE_PX, SMALLEST_TILE_PX = 2048, 32
+FULL_HALO_PX = 56  # all that the slim networks reach: with it, not even their rounding depends on the tile's size
 LARGEST_OUTPUT_TILE_PX = 1536  # on a CPU
 
 
-def reconstruct(plan: Plan, model: Method, grid: Grid) -> Tensor:
+def reconstruct(plan: Plan, model: Method, grid: Grid, least_halo_px: int = 0) -> Tensor:
     """Linear camera RGB (3, h, w) on a grid that is given in the coordinates of `Frame.view`."""
     stack, frame = plan.stack, plan.stack.layers[0].source.area
     corner = frame.x + stack.area.x, frame.y + stack.area.y
-    spans, period = [], model.period_quads
+    spans, period, halo_px = [], model.period_quads, max(model.halo_px, least_halo_px)
     for axis, origin, quads in zip(grid, corner, stack.area[2:]):
-        first = int(np.clip((axis.start - model.halo_px) / 2 - origin, 0, max(0, quads - 4))) // period * period
-        last = int(np.clip(math.ceil((axis.stop + model.halo_px) / 2 - origin), min(quads, first + 4), quads))
+        first = int(np.clip((axis.start - halo_px) / 2 - origin, 0, max(0, quads - 4))) // period * period
+        last = int(np.clip(math.ceil((axis.stop + halo_px) / 2 - origin), min(quads, first + 4), quads))
         spans.append((first, last - first, axis.moved(-2 * (origin + first))))
     (x, width, along_x), (y, height, along_y) = spans
     patch = stack.cut(Box(x, y, width, height))
@@ -63,7 +64,7 @@ class Render:
         )
         x, y, width, height = plan.region
         self.grid = Grid(Axis(x, width / size[1], size[1]), Axis(y, height / size[0], size[0]))
-        self.tile_px = tile or self._fitting_tile()
+        self.tile_px, self.halo_px = (tile, FULL_HALO_PX) if tile else (self._fitting_tile(), 0)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         top, height = 0, self.grid.y.length
@@ -105,7 +106,7 @@ class Render:
         )
         xs, ys = grid.x.centres(self.device), grid.y.centres(self.device)
         points = self.finish.source_points(xs, ys)
-        image = reconstruct(self.plan, self.model, grid) if points is None else self._undistorted(points)
+        image = reconstruct(self.plan, self.model, grid, self.halo_px) if points is None else self._undistorted(points)
         return self.finish(image, xs, ys)
 
     def _undistorted(self, points: Tensor) -> Tensor:
@@ -117,7 +118,7 @@ class Render:
             first = 2 * math.floor(float(index.min()) / 2) - 2
             axes.append(axis.part(first, math.ceil(float(index.max())) + 3 - first))
             indices.append(index - first)
-        image = reconstruct(self.plan, self.model, Grid(*axes))
+        image = reconstruct(self.plan, self.model, Grid(*axes), self.halo_px)
         return sample(image[:, None], torch.stack(indices, 1).expand(3, -1, -1, -1), "bicubic")[:, 0]
 
     def _fitting_tile(self) -> int:
