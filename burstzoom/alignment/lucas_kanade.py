@@ -77,7 +77,7 @@ def compare(level: Level, frame: Tensor, motion: GlobalMotion, local: Tensor | N
         flow = motion.flow(cells.band(rows), device)
         flow = flow if local is None else flow.add_(local[:, rows])
         index, offsets, inside = nearest(level.indices(cells.band(rows), flow), *frame.shape)
-        at = offsets.add_(lattice(*offsets.shape[1:], device)).mul_(2)
+        at = offsets.add_(lattice(offsets.shape[1], cells.width, device)).mul_(2)
         at[1] += 2 * rows.start
         seen = sample(level.smoothed[None, None], at[None])[0, 0]
         residual = (seen - frame.view(-1).index_select(0, index.view(-1)).view_as(seen)).mul_(inside[0])
