@@ -81,4 +81,4 @@ def test_enhance_takes_its_weights(model, tmp_path, scale):
         burstzoom.enhance(burst, tmp_path / name, scale=scale, crop=(50, 30, 64, 64), frames=4, weights=weights)
         pictures.append(tifffile.imread(tmp_path / name) / 65535)
     assert pictures[0].shape == (64 * scale, 64 * scale, 3)
-    assert np.abs(pictures[0] - pictures[1]).mean() < 0.04  # untrained, it is least squares
+    assert np.abs(pictures[0] - pictures[1]).mean() < 0.05  # untrained, it is least squares

@@ -16,7 +16,8 @@ from burstzoom.spaces import SRGB, Space
 
 _PLATEAU = 0.98  # of the clip level: merged blown areas stay above this despite noise and ringing
 _FADE = 0.75  # of the plateau: from here on colours that the sensor cannot vouch for fade to white
-_GLARE = 0.1  # a colour too bright to show lifts its darkest channel by this much, or its noise would be specks
+# From this many times the display's white, a colour lifts its darkest channel, whose noise would else be specks.
+_GLARE_FROM, _GLARE = 3, 0.06
 _TABLE_STEPS = 2**17 - 1  # the tone table is indexed by the square root, which spaces its steps like the output's
 _SHARPEN_SIGMA_PX = 0.6  # sensor pixels
 _MAX_SHARPEN_SCALE = 8
@@ -148,7 +149,7 @@ class PictureFinish(Finish):
         rgb = (self._matrix @ rgb.reshape(3, -1)).view(rgb.shape)
         if self._table is None:
             return _quantise(rgb)
-        floor = rgb[0].maximum(rgb[1]).maximum(rgb[2]).sub_(self._display_white).mul_(_GLARE).clamp_(min=0)
+        floor = rgb[0].maximum(rgb[1]).maximum(rgb[2]).sub_(_GLARE_FROM * self._display_white).mul_(_GLARE).clamp_(min=0)
         roots = rgb.clamp_(min=floor).clamp_(max=_TABLE_STEPS**2).sqrt_()
         if self._sharpen:
             roots = self._sharpened(roots).clamp_(0, _TABLE_STEPS)

@@ -32,7 +32,7 @@ class Team:
         """The leader's value, so that every process decides alike."""
         if self.size == 1:
             return value
-        shared = torch.tensor([value], device=self.device)
+        shared = torch.tensor([value], dtype=torch.float32, device=self.device)
         distributed.broadcast(shared, 0)
         return shared.item()
 
