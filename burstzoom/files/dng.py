@@ -187,11 +187,14 @@ def _read_stored(dng: Dng) -> tuple[np.ndarray, int]:
 
 
 def _check_jpeg_ends(path: Path, file: tifffile.TiffFile, page: tifffile.TiffPage) -> None:
-    """Zeros in place of a JPEG stream's end decode to junk without an error."""
+    """Zeros in place of a JPEG stream's end decode to junk without an error, and with no start LibRaw returns
+    whatever its memory held."""
     for start, length in zip(page.dataoffsets, page.databytecounts):
         file.filehandle.seek(start)
         data = file.filehandle.read(length)
-        if not data or (data.endswith(bytes(16)) and b"\xff\xd9" not in data.rstrip(b"\0")[-16:]):
+        if not data.startswith(b"\xff\xd8"):
+            raise FrameError(f"{path}: is damaged (part of its picture is missing). {COPY_AGAIN}")
+        if data.endswith(bytes(16)) and b"\xff\xd9" not in data.rstrip(b"\0")[-16:]:
             raise FrameError(f"{path}: is damaged (part of it is filled with zeros). {COPY_AGAIN}")
 
 

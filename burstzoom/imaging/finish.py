@@ -149,7 +149,9 @@ class PictureFinish(Finish):
         rgb = (self._matrix @ rgb.reshape(3, -1)).view(rgb.shape)
         if self._table is None:
             return _quantise(rgb)
-        floor = rgb[0].maximum(rgb[1]).maximum(rgb[2]).sub_(_GLARE_FROM * self._display_white).mul_(_GLARE).clamp_(min=0)
+        floor = (
+            rgb[0].maximum(rgb[1]).maximum(rgb[2]).sub_(_GLARE_FROM * self._display_white).mul_(_GLARE).clamp_(min=0)
+        )
         roots = rgb.clamp_(min=floor).clamp_(max=_TABLE_STEPS**2).sqrt_()
         if self._sharpen:
             roots = self._sharpened(roots).clamp_(0, _TABLE_STEPS)
