@@ -48,5 +48,6 @@ def join_team(device_name: str) -> Iterator[Team]:
     distributed.init_process_group("nccl" if team.device.type == "cuda" and distributed.is_nccl_available() else "gloo")
     try:
         yield team
+        distributed.barrier()  # a process that exits straight after a broadcast can abort in the backend's thread
     finally:
         distributed.destroy_process_group()
