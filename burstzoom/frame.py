@@ -48,6 +48,11 @@ class Frame:
         """Rows and columns of quads."""
         return self.counts.shape[1], self.counts.shape[2]
 
+    @property
+    def demosaicked(self) -> bool:
+        """Whether every pixel has all three colours, as in a developed picture or a linear DNG."""
+        return len(self.colours) == len(FULL_COLOUR)
+
     def window(self, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
         """The counts of a range of quads: (planes, rows, columns)."""
         return self.counts[:, rows, columns]

@@ -19,7 +19,7 @@ MAX_FRAME_PIXELS = 260_000_000
 MIN_FRAME_SIDE_PX = 32
 MIN_TILE_PX, MAX_TILE_PX = 32, 4096
 MAX_EXPOSURE_STOPS = 10
-MAX_SHARPEN = 4
+MAX_SHARPEN, RAW_SHARPEN = 4, 0.5
 FRAME_MEMORY_BYTES = 5 * 2**29  # frames beyond this wait on disk
 
 
@@ -34,7 +34,7 @@ class EnhanceSettings:
     crop: Box | None = None  # in pixels of the upright picture
     color: str = "srgb"
     exposure: float = 0.0  # stops
-    sharpen: float = 0.0
+    sharpen: float | None = None  # by default RAW_SHARPEN, or 0 for frames that were already demosaicked
     gps: bool = True
     device: str = "auto"
     tile: int | None = None  # sensor pixels

@@ -26,7 +26,12 @@ def to_camera(srgb: np.ndarray) -> np.ndarray:
 
 
 def view(
-    scene: np.ndarray, size: tuple[int, int], shrink: int, shift_px: Sequence[float], roll_deg: float
+    scene: np.ndarray,
+    size: tuple[int, int],
+    shrink: int,
+    shift_px: Sequence[float],
+    roll_deg: float,
+    kernel: Image.Resampling = Image.Resampling.BICUBIC,
 ) -> np.ndarray:
     """What a sensor of `size` gathers from the middle of a scene that is `shrink` times as fine."""
     cos, sin = np.cos(np.radians(roll_deg)), np.sin(np.radians(roll_deg))
@@ -34,9 +39,7 @@ def view(
     corner = np.array(scene.shape[1::-1]) / 2 + shrink * np.array(shift_px) - turn @ fine / 2
     motion = np.c_[turn, corner].ravel().tolist()
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in scene.transpose(2, 0, 1))
-    moved = (
-        plane.transform(fine.tolist(), Image.Transform.AFFINE, motion, Image.Resampling.BICUBIC) for plane in planes
-    )
+    moved = (plane.transform(fine.tolist(), Image.Transform.AFFINE, motion, kernel) for plane in planes)
     return np.dstack([np.asarray(plane.reduce(shrink)) for plane in moved])
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image, ImageFilter
+from simulate import view
 
 from burstzoom.data.generated import generate_picture
 from burstzoom.frame import BAYER, Frame
@@ -36,15 +37,8 @@ def leaves(seed=0, blur=0.0):
 def look(world, shift=(0, 0), roll_deg=0.0):
     """The light on a sensor that is centred on `world`, in which the scene has moved by `shift` and then rolled."""
     cos, sin = np.cos(np.radians(roll_deg)), np.sin(np.radians(roll_deg))
-    back = np.array([[cos, sin], [-sin, cos]])
-    half = FINE * np.array([WIDTH, HEIGHT]) / 2
-    origin = np.array(world.shape[1::-1]) / 2 - back @ (half + FINE * np.array(shift))
-    affine = (*back[0], origin[0], *back[1], origin[1])
-    planes = [Image.fromarray(np.ascontiguousarray(plane)) for plane in np.moveaxis(world, 2, 0)]
-    size = (FINE * WIDTH, FINE * HEIGHT)
-    return np.dstack(
-        [each.transform(size, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR) for each in planes]
-    )
+    back = np.array([[cos, sin], [-sin, cos]]) @ shift
+    return view(world, (FINE * HEIGHT, FINE * WIDTH), 1, -FINE * back, -roll_deg, Image.Resampling.BILINEAR)
 
 
 def shrink(light, scale):

@@ -15,7 +15,6 @@ from burstzoom.files.read_frame import read_frame
 from burstzoom.files.tags import UNDEFINED, Tag
 
 SIZE = (64, 96)
-X_TRANS = np.array([[int(c) for c in row] for row in ("110112", "112110", "201021", "112110", "110112", "021201")])
 
 
 def scene(seed, size=SIZE):

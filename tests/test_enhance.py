@@ -10,10 +10,11 @@ import rawpy
 import tifffile
 import torch
 from PIL import Image
-from shots import SIZE, X_TRANS, exiftool, gain_maps, lens_opcodes, scene, shoot
+from shots import SIZE, exiftool, gain_maps, lens_opcodes, scene, shoot
 from simulate import FROM_SRGB, RGGB, exif_tags, expose, mosaic, view, write_raw
 
 import burstzoom
+from burstzoom.data.synthetic import X_TRANS_ROWS
 from burstzoom.errors import BurstError, OutputError, SettingsError
 from burstzoom.files import dng, exif
 from burstzoom.files.exif import read_exif
@@ -55,10 +56,24 @@ def develop(path):
         return raw.postprocess(use_camera_wb=True, no_auto_bright=True, gamma=(2.4, 12.92), output_bps=16) / 257
 
 
-@pytest.mark.parametrize("pattern", [RGGB, RGGB[::-1], X_TRANS])
+@pytest.mark.parametrize("pattern", [RGGB, RGGB[::-1], X_TRANS_ROWS])
 def test_a_colour_chart_comes_out_true(tmp_path, pattern):
     picture = tifffile.imread(enhance(shoot_chart(tmp_path, pattern), tmp_path / "a.tif", scale=2).path) / 257
     np.testing.assert_allclose(patches(picture), 255 * srgb_encode(torch.tensor(PATCHES * 2**0.7)), atol=3)
+
+
+@pytest.mark.parametrize(("pattern", "usual"), [(RGGB, 0.5), (None, 0)], ids=["raw", "demosaicked"])
+def test_only_raw_frames_are_sharpened_by_default_and_never_into_a_dng(tmp_path, pattern, usual):
+    light = view(scene(0), SIZE, 2, (0, 0), 0)
+    path = write_raw(tmp_path / "a.dng", expose(light if pattern is None else mosaic(light)), exif_tags(), pattern)
+
+    def pixels(suffix, **options):
+        return tifffile.imread(enhance([path], tmp_path / f"out.{suffix}", overwrite=True, **options).path)
+
+    assert np.array_equal(pixels("tif"), pixels("tif", sharpen=usual))
+    assert not np.array_equal(pixels("tif"), pixels("tif", sharpen=0.5 - usual))
+    dngs = [develop(enhance([path], tmp_path / f"{amount}.dng", sharpen=amount).path) for amount in (0, 2)]
+    assert np.array_equal(*dngs)
 
 
 def test_a_dng_develops_like_its_source_frame(tmp_path):

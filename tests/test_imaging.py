@@ -39,7 +39,7 @@ def test_filters_agree_with_torchs_own():
 def test_roughness_is_the_gradient_of_the_squared_differences():
     image = random(7, 9, dtype=torch.float64).requires_grad_()
     energy = (image.diff(dim=0).square().sum() + image.diff(dim=1).square().sum()) / 2
-    torch.testing.assert_close(roughness(image), torch.autograd.grad(energy, image)[0])
+    torch.testing.assert_close(4 * roughness(image), torch.autograd.grad(energy, image)[0])
 
 
 def test_spread_is_the_adjoint_of_the_aperture():

@@ -60,6 +60,8 @@ def test_a_bracket_is_measured_from_its_pixels_and_keeps_its_highlights():
     planned = plan(frames, reference=None)
     assert [each.gain for each in planned.frames] == pytest.approx(gains, rel=0.01)
     assert planned.display_gain == pytest.approx(2, rel=0.01)
+    for reference in (1, 4):
+        assert [each.gain for each in plan(frames, reference=reference).frames] == pytest.approx(gains, rel=0.01)
     assert plan(frames, reference=2).clip_level == pytest.approx(4.2, rel=0.02)
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image, ImageOps
-from shots import SIZE, X_TRANS, gain_maps, lens_opcodes, load, scene, shoot, unpack
+from shots import SIZE, gain_maps, lens_opcodes, load, scene, shoot, unpack
 from simulate import BALANCE, BLACK_DN, RGGB, TO_SRGB, WHITE_DN, exif_tags, expose, mosaic, write_raw
 
+from burstzoom.data.synthetic import X_TRANS_ROWS
 from burstzoom.errors import FrameError
 from burstzoom.files import dng, exif, libraw
 from burstzoom.files.exif import read_exif
@@ -34,7 +35,7 @@ def upright(array, orientation):
     return np.asarray(ImageOps.exif_transpose(image))
 
 
-@pytest.mark.parametrize("pattern", [*BAYERS, X_TRANS])
+@pytest.mark.parametrize("pattern", [*BAYERS, X_TRANS_ROWS])
 def test_every_pattern_and_orientation_keeps_values_and_colours_in_place(tmp_path, pattern):
     light = LIGHT[:61, :94]
     colours = mosaic(np.broadcast_to(np.arange(3), light.shape), pattern)
@@ -42,7 +43,7 @@ def test_every_pattern_and_orientation_keeps_values_and_colours_in_place(tmp_pat
         tags = {exif.ORIENTATION: shorts(orientation)}
         frame = load(write_raw(tmp_path / "a.dng", expose(mosaic(light, pattern)), tags, pattern))
         values, found = unpack(frame)
-        assert np.array_equal(frame.colours, BAYER) or pattern is X_TRANS
+        assert np.array_equal(frame.colours, BAYER) or pattern is X_TRANS_ROWS
         np.testing.assert_array_equal(found[0], upright(colours, orientation))
         np.testing.assert_allclose(values[0], upright(mosaic(light, pattern), orientation), atol=ONE_COUNT)
 
@@ -66,7 +67,7 @@ def test_crop_and_unequal_black_levels_count_from_the_active_area(tmp_path, orie
     assert sorted(frame.black_dn) == sorted(black.flat)
 
 
-@pytest.mark.parametrize("pattern", [*BAYERS, X_TRANS])
+@pytest.mark.parametrize("pattern", [*BAYERS, X_TRANS_ROWS])
 def test_libraw_and_the_tags_agree(tmp_path, pattern):
     """The LibRaw path reads every maker's format, and a DNG is the only raw that a test can write."""
     tags = {dng.ACTIVE_AREA: longs(6, 12, *SIZE), dng.CROP_ORIGIN: shorts(6, 6), dng.CROP_SIZE: shorts(70, 50)}
@@ -148,6 +149,24 @@ def test_zero_filled_pixels_are_damage(tmp_path, black_dn, compression):
 def test_darkness_clipped_at_zero_is_not_damage(tmp_path):
     counts = np.random.default_rng(0).normal(-1, 2, SIZE).clip(0).round()
     assert load(write_raw(tmp_path / "a.dng", counts, {dng.BLACK: shorts(0)})).window().sum() == counts.sum()
+
+
+@pytest.mark.parametrize("shape", [SIZE, (*SIZE, 3)], ids=["mosaic", "linear"])
+def test_the_header_tells_how_much_a_frame_will_hold(tmp_path, shape):
+    path = write_raw(tmp_path / "a.dng", expose(np.full(shape, 0.2)), {}, RGGB if shape == SIZE else None)
+    header = read_header(path)
+    assert header.channels * np.prod(header.size) == load(path).window().size
+
+
+def test_red_that_jumps_to_white_from_a_balanced_cut_is_put_back(tmp_path):
+    ramp = np.linspace(BLACK_DN, 1.2 * WHITE_DN, np.prod(SIZE)).reshape(SIZE[::-1]).T.clip(0, WHITE_DN).round()
+    cut = np.ceil(BLACK_DN + (WHITE_DN - BLACK_DN) / BALANCE[0])
+    honest = load(write_raw(tmp_path / "a.dng", ramp, {})).window()
+    ramp[::2, ::2][ramp[::2, ::2] > cut] = WHITE_DN
+    mended = load(write_raw(tmp_path / "a.dng", ramp, {})).window()
+    assert honest[0].max() == WHITE_DN
+    assert np.array_equal(mended[0], honest[0].clip(max=cut))
+    assert np.array_equal(mended[1:], honest[1:])
 
 
 def test_a_sensor_that_clips_below_its_white_level_is_found_out(tmp_path):

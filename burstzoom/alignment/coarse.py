@@ -15,7 +15,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import lattice, sample
 
 ROLLS_DEG = (0, -2.5, 2.5, -5, 5, -7.5, 7.5)
-GAIN_SPREAD = 1.08
+GAIN_SPREAD, ROUGH_GAIN_SPREAD = 1.08, 1.5  # how far tones may disagree on a gain: aligned, and to the nearest cell
 LONGEST_SIDE = 320  # of a thumbnail
 
 
@@ -37,7 +37,7 @@ def match(reference: Thumbnail, frame: Thumbnail, still: GlobalMotion, stated_ga
     smoothed, image = smooth(reference.luma), halve(smooth(frame.luma))
     level = Level(Cells(0, 0, 2 * reference.side, *image.shape), smoothed, 0.1)
     motion = _correlate(_detail(level.image), _detail(image), level.cells, still)
-    gain = _gain(reference, frame, motion) or stated_gain
+    gain = _gain(reference, frame, motion, ROUGH_GAIN_SPREAD) or stated_gain
     top = torch.minimum(smoothed.max(), image.max() / gain)  # the longer exposure shows nothing above this
     level, image = Level(level.cells, smoothed.clamp(max=top), 0.1), (image / gain).clamp(max=top)
     noise = reference.noise.plus(frame.noise.times(1 / gain))
@@ -48,7 +48,7 @@ def match(reference: Thumbnail, frame: Thumbnail, still: GlobalMotion, stated_ga
     ours, theirs = (_detail(each) * found.inside for each in (level.image, level.image - found.residual))
     unseen = (noise.variance(level.image) * 0.1 / (4 * level.image.clamp(min=0) + 0.004) * found.inside).sum() + 1e-12
     likeness = ((ours * theirs).sum() + 2 * unseen) / (0.5 * (ours.square() + theirs.square()).sum() + 2 * unseen)
-    gain = _gain(reference, frame, motion) or stated_gain
+    gain = _gain(reference, frame, motion, GAIN_SPREAD) or stated_gain
     gain = stated_gain if abs(gain / stated_gain - 1) < 0.004 else gain
     return Match(motion, gain, float(likeness) if found.inside.mean() > 0.1 else 0)
 
@@ -81,7 +81,7 @@ def _correlate(reference: Tensor, frame: Tensor, cells: Cells, still: GlobalMoti
     return turns[turn].plus(np.array(shift + [0] * 6))
 
 
-def _gain(reference: Thumbnail, frame: Thumbnail, motion: GlobalMotion) -> float | None:
+def _gain(reference: Thumbnail, frame: Thumbnail, motion: GlobalMotion, spread: float) -> float | None:
     """The median ratio of the tones that neither frame clips or loses in noise, if most of them agree on it."""
     height, width = reference.luma.shape
     flow = motion.flow(Cells(0, 0, reference.side, height, width), reference.luma.device) / reference.side
@@ -95,4 +95,4 @@ def _gain(reference: Thumbnail, frame: Thumbnail, motion: GlobalMotion) -> float
     ratios, order = (theirs[usable] / ours[usable]).sort()
     weights = (theirs[usable] * ours[usable])[order].sqrt().cumsum(0)  # a black level that is off matters less up here
     low, middle, high = ratios[torch.searchsorted(weights, weights[-1] * weights.new_tensor([0.3, 0.5, 0.7]))].tolist()
-    return middle if high < GAIN_SPREAD * low else None
+    return middle if high < spread * low else None

@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from burstzoom.imaging.filters import blur, box_sum, pad, pool
+from burstzoom.imaging.filters import blur, box_mean, interleave, pad, pool
 
 
 def smooth(image: Tensor) -> Tensor:
@@ -12,7 +11,7 @@ def smooth(image: Tensor) -> Tensor:
 
     It cancels a Bayer mosaic's colour carriers, and every second pixel of it is the next level of a pyramid.
     """
-    return box_sum(box_sum(box_sum(pad(image, 1, 2, 1, 2)))).mul_(1 / 64)
+    return box_mean(box_mean(box_mean(pad(image, 1, 2, 1, 2))))
 
 
 def halve(smoothed: Tensor) -> Tensor:
@@ -31,7 +30,7 @@ def grey_mosaic(values: Tensor, colours: Tensor) -> Tensor:
         local = blur(totals) / blur(counts)
         values = values - (local - local.mean(0)).gather(0, colours)
     sites = values if len(values) == 4 else values.unflatten(0, (3, 4)).mean(0)
-    return F.pixel_shuffle(sites, 2)[0]
+    return interleave(sites[0::2], sites[1::2]).transpose(0, 1).flatten(0, 1)
 
 
 def mean_colour(values: Tensor, colours: Tensor) -> Tensor:

@@ -16,7 +16,8 @@ def linearise(image: Tensor, samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
     """
     seen = aperture(image)
     maps = F.pad(torch.cat([seen[..., 1:-1, 1:-1], *differences(seen)]), (RIM,) * 4, mode="replicate")
-    value, along_x, along_y = (each.reshape(-1)[samples.cells] for each in maps.chunk(3))
+    cells = samples.cells
+    value, along_x, along_y = (each.reshape(-1)[cells] for each in maps.chunk(3))
     along_x, along_y = SLOPE * along_x, SLOPE * along_y
     residual = samples.values - value - samples.offsets[:, :, :1] * along_x - samples.offsets[:, :, 1:] * along_y
     return residual, -4 * along_x, -4 * along_y  # more flow puts a sample further back, by four cells a quad
@@ -30,5 +31,5 @@ def motion_equations(image: Tensor, samples: Samples, variance: Tensor) -> Tenso
     e, gx, gy = linearise(image, samples)
     pairs = (gx, gx), (gx, gy), (gy, gy), (gx, e), (gy, e), (e, e)
     means = torch.stack([pool((samples.weights * first * second).sum(2), BLOCK) for first, second in pairs])
-    spread = blur(means[5]) / (blur(pool(samples.weights.sum(2), BLOCK)) + 1e-6)
+    spread = blur(means[5]) / (blur(pool(samples.weights[:, :, 0] * e.shape[2], BLOCK)) + 1e-6)
     return means[:5] * INDEPENDENT / spread.maximum(variance)

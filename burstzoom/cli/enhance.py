@@ -8,7 +8,7 @@ import click
 
 from burstzoom.cli.display import TerminalProgress, print_table
 from burstzoom.geometry import Box
-from burstzoom.settings import COLORS, FORMATS, MAX_SCALE, MAX_SHARPEN, METHODS, EnhanceSettings
+from burstzoom.settings import COLORS, FORMATS, MAX_SCALE, MAX_SHARPEN, METHODS, RAW_SHARPEN, EnhanceSettings
 
 if TYPE_CHECKING:
     from burstzoom.jobs.task import Outcome
@@ -53,9 +53,9 @@ def _parse_crop(_context: click.Context, _option: click.Parameter, text: str | N
 @click.option("--exposure", default=_DEFAULT.exposure, metavar="STOPS", help="Brighten or darken the picture.")
 @click.option(
     "--sharpen",
-    default=_DEFAULT.sharpen,
+    type=float,
     metavar="AMOUNT",
-    help=f"0 to {MAX_SHARPEN}. Never applied to linear output or DNG.",
+    help=f"0 to {MAX_SHARPEN}; by default {RAW_SHARPEN}, or 0 for developed frames. Never for linear output or DNG.",
 )
 @click.option("--gps/--no-gps", default=_DEFAULT.gps, help="The GPS position is carried over unless you say --no-gps.")
 @click.option(

@@ -1,9 +1,13 @@
 """The `burstzoom` command. Nothing that it imports here may load torch, or `--help` would take seconds."""
 
+import atexit
 import ctypes
+import gc
 import io
+import os
 import signal
 import sys
+from pathlib import Path
 
 import click
 from PIL import Image
@@ -46,8 +50,10 @@ commands.add_command(bench)
 def _tune_allocator() -> None:
     """Make glibc reuse tiles' buffers instead of faulting them in anew, and share one heap among the threads."""
     if sys.platform == "linux":
+        if Path("/sys/kernel/mm/transparent_hugepage").exists():  # without them, torch would warn
+            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for large tensors
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # from malloc.h
-        for option, value in ((trim_threshold, 2**28), (mmap_threshold, 2**25), (arena_max, 1)):
+        for option, value in ((trim_threshold, 2**30), (mmap_threshold, 2**25), (arena_max, 1)):
             ctypes.CDLL(None).mallopt(option, value)
 
 
@@ -57,6 +63,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot spell every file name
     _tune_allocator()
+    gc.set_threshold(100_000)  # searching torch's many objects for cycles slows both its import and the exit
+    atexit.register(gc.freeze)
     Image.MAX_IMAGE_PIXELS = MAX_FRAME_PIXELS
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
     commands(prog_name="burstzoom")

@@ -15,7 +15,7 @@ from burstzoom.data.batch import Batch
 from burstzoom.data.photos import Photos
 from burstzoom.frame import BAYER, FULL_COLOUR, MONOCHROME
 from burstzoom.imaging.colour import srgb_decode
-from burstzoom.imaging.filters import blur, box_sum, enlarge
+from burstzoom.imaging.filters import blur, box_mean, enlarge
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.imaging.warp import lattice, sample
@@ -87,6 +87,7 @@ class Camera:
             balance[:], matrix[:], to_camera[:] = 1, np.eye(3), (0.25, 0.6, 0.15)
 
         light = self._light(pictures, side, to_camera * (brightness[:, None] / balance)[..., None])
+        light = light[:, 1:2].expand_as(light) if monochrome else light
         flow, known_flow, trust = self._motion(frames, quads)
         colours = self._colours(mosaic, frames, quads)
         gain = self._exposures(frames)
@@ -128,13 +129,24 @@ class Camera:
             light = (matrix.clamp(min=0) @ linear).view(3, size, size)
             chance = self.rng.random()
             if soft and chance < 0.7:
-                light = _defocus(light, OVERSAMPLE * self.rng.uniform(0.5, 2))
+                light = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.5, 2))
             elif chance < 0.25:
-                light = _defocus(light, OVERSAMPLE * self.rng.uniform(0.15, 1.1))
+                light = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.15, 1.1))
             elif chance < 0.4:
                 light = light.lerp(blur(light, 2), -self.rng.random()).relu_()
             bursts.append(light)
         return torch.stack(bursts)
+
+    def _defocus(self, light: Tensor, sigma: float) -> Tensor:
+        """A Gaussian blur of a square image. Many lenses draw each colour a little apart, and more or less sharply."""
+        fringing = self.rng.random() * (self.wild and self.rng.random() < 0.5) * np.array([1, 0, 1])
+        sigmas = self._tensor(sigma * np.exp(self.rng.normal(0.1, 0.3, 3) * fringing), 2)
+        shifts = self._tensor(self.rng.normal(0, 0.3 * OVERSAMPLE, (2, 3)) * fringing, 3)
+        side = light.shape[-1]
+        distances = (torch.arange(1 - side, side, device=self.device) + shifts) / sigmas
+        kernels = distances.square().clamp(max=40).mul(-0.5).exp().unfold(-1, side, 1).contiguous().flip(-2)
+        down, across = kernels / kernels.sum(-1, keepdim=True)
+        return down @ light @ across.mT
 
     def _crop(self, picture: np.ndarray, size: int, tries: int) -> np.ndarray:
         """The most detailed of a few random crops, shrunk to (3, size, size) and turned at random."""
@@ -204,9 +216,9 @@ class Camera:
 
     def _sense(self, light: Tensor, flow: Tensor, colours: Tensor) -> Tensor:
         """What each site of each frame gathers: (B, N, P, h, w)."""
-        pairs = box_sum(light)
+        pairs = box_mean(light)
         rows = pairs[..., 2:, :] + pairs[..., :-2, :]
-        gathered = (rows[..., 2:] + rows[..., :-2]) / OVERSAMPLE**2
+        gathered = (rows[..., 2:] + rows[..., :-2]) / 4
         quads, height = flow.shape[-1], gathered.shape[-2]
         site = torch.arange(colours.shape[-3], device=self.device)[:, None, None]
         x, y = (OVERSAMPLE * (2 * (lattice(quads, quads, self.device) - flow) + MARGIN_PX)).split(1, 2)
@@ -238,10 +250,3 @@ class Camera:
         """On the device, with trailing axes added."""
         shape = values.shape + (1,) * (dimensions - values.ndim)
         return torch.from_numpy(values.astype(np.float32).reshape(shape)).to(self.device, non_blocking=True)
-
-
-def _defocus(light: Tensor, sigma: float) -> Tensor:
-    """A Gaussian blur of a square image."""
-    index = torch.arange(light.shape[-1], device=light.device)
-    kernel = ((index[:, None] - index) / sigma).square().clamp(max=40).mul(-0.5).softmax(1)
-    return kernel @ light @ kernel.T

@@ -15,9 +15,8 @@ def whole_file(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
     """Yield a hidden file beside `path`, which takes that name if the block succeeds and vanishes if it does not."""
     partial = path.with_name(f".burstzoom-{secrets.token_hex(6)}.partial")
     try:
-        file = partial.open("x+b")
         try:
-            with file:
+            with partial.open("x+b") as file:
                 yield file
             if overwrite:
                 partial.replace(path)

@@ -10,6 +10,8 @@ from burstzoom.files.exif import ORIENTATION, Exif, read_exif
 from burstzoom.files.orientation import Orientation
 from burstzoom.files.sensor import COPY_AGAIN, blaming, check_size
 
+SAMPLES_PER_PIXEL = 277
+
 
 class OwnResultError(FrameError):
     """The file is a picture that burstzoom wrote."""
@@ -19,6 +21,7 @@ class OwnResultError(FrameError):
 class Header:
     path: Path
     size: tuple[int, int]  # of the default crop, as stored
+    channels: int  # 3 if it may be demosaicked, else 1
     orientation: Orientation
     exif: Exif
 
@@ -40,15 +43,15 @@ def read_header(path: Path) -> Header:
             raise OwnResultError(f"{path}: is a result of burstzoom, not a frame.")
         orientation = Orientation.from_exif(exif.number(ORIENTATION))
         if is_photo(path):
-            size = read_photo.read_layout(path)[0]
+            size, channels = read_photo.read_layout(path)[0], 3
         elif is_dng(path):
-            view = open_dng(path).view
-            size = view.height, view.width
+            dng = open_dng(path)
+            size, channels = (dng.view.height, dng.view.width), int(dng.numbers(SAMPLES_PER_PIXEL, 1)[0])
         else:
             _refuse_roll(path)
-            size, orientation = libraw.read_layout(path)
+            (size, orientation), channels = libraw.read_layout(path), 1
         check_size(path, *size)
-        return Header(path, size, orientation, exif)
+        return Header(path, size, channels, orientation, exif)
 
 
 def _refuse_roll(path: Path) -> None:

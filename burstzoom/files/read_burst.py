@@ -14,7 +14,7 @@ from typing import IO, Self
 import numpy as np
 
 from burstzoom.errors import FrameError, OutputError
-from burstzoom.files.header import Header, is_photo
+from burstzoom.files.header import Header
 from burstzoom.files.orientation import Orientation
 from burstzoom.files.read_frame import read_frame
 from burstzoom.frame import Frame
@@ -39,7 +39,7 @@ class CountsOnDisk:
 
 def bytes_on_disk(headers: Sequence[Header]) -> int:
     """About how much of a burst has to wait on disk."""
-    held = sum(math.prod(header.size) * (6 if is_photo(header.path) else 2) for header in headers)
+    held = sum(2 * header.channels * math.prod(header.size) for header in headers)
     return max(0, held - FRAME_MEMORY_BYTES)
 
 

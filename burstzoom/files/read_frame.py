@@ -13,7 +13,7 @@ from burstzoom.files.damage import check_intact
 from burstzoom.files.exif import ISO, Exif
 from burstzoom.files.header import Header, is_dng, is_photo
 from burstzoom.files.orientation import Orientation
-from burstzoom.files.saturation import find_clip_dn
+from burstzoom.files.saturation import close_clip_gaps, find_clip_dn
 from burstzoom.files.sensor import COPY_AGAIN, Sensor, blaming, shift_pattern
 from burstzoom.frame import BAYER, FULL_COLOUR, MONOCHROME, Frame
 from burstzoom.geometry import Box
@@ -34,7 +34,7 @@ def read_frame(header: Header, orientation: Orientation) -> Frame:
         frame = replace(frame, exposure=exif.exposure, iso=exif.number(ISO), camera=replace(frame.camera, exif=exif))
         if is_photo(path):  # already as bright as it is meant to be
             return replace(frame, camera=replace(frame.camera, baseline_stops=0.0))
-        return _with_dng_facts(frame, dng.open_dng(path), orientation) if is_dng(path) else frame
+        return close_clip_gaps(_with_dng_facts(frame, dng.open_dng(path), orientation)) if is_dng(path) else frame
 
 
 def read_sensor(path: Path) -> Sensor:

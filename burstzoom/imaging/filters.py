@@ -15,18 +15,18 @@ def pad(image: Tensor, left: int, right: int, top: int, bottom: int) -> Tensor:
     return padded.view(*image.shape[:-2], *padded.shape[-2:])
 
 
-def box_sum(image: Tensor) -> Tensor:
-    """The sum of every 2×2 block: (..., H, W) to (..., H − 1, W − 1)."""
-    rows = image[..., 1:, :] + image[..., :-1, :]
-    return rows[..., 1:] + rows[..., :-1]
+def box_mean(image: Tensor) -> Tensor:
+    """The mean of every 2×2 block: (..., H, W) to (..., H − 1, W − 1)."""
+    rows = image[..., 1:, :].lerp(image[..., :-1, :], 0.5)
+    return rows[..., 1:].lerp(rows[..., :-1], 0.5)
 
 
 def blur(image: Tensor, times: int = 1) -> Tensor:
     """A binomial blur of variance `times / 2` along each axis."""
     image = pad(image, times, times, times, times)
     for _ in range(2 * times):
-        image = box_sum(image)
-    return image.mul_(16.0**-times)
+        image = box_mean(image)
+    return image
 
 
 def pool(image: Tensor, factor: int) -> Tensor:
@@ -36,22 +36,32 @@ def pool(image: Tensor, factor: int) -> Tensor:
         image = pad(image, 0, -width % factor, 0, -height % factor)
     halvings = factor.bit_length() - 1
     for _ in range(halvings):
-        image = image[..., 0::2, :] + image[..., 1::2, :]
+        image = image[..., 0::2, :].lerp(image[..., 1::2, :], 0.5)
     for _ in range(halvings):
-        image = image[..., 0::2] + image[..., 1::2]
-    return image * factor**-2
+        image = image[..., 0::2].lerp(image[..., 1::2], 0.5)
+    return image
 
 
 def enlarge(image: Tensor, factor: int, size: tuple[int, int] | None = None) -> Tensor:
     """Bilinear enlargement by an even factor, edges on edges, cut to `size` if one is given."""
     share = (torch.arange(factor, device=image.device, dtype=image.dtype)[:, None] + 0.5) / factor
     height, width = size or (factor * image.shape[-2], factor * image.shape[-1])
-    image = pad(image, 1, 1, 1, 1)
-    for length in (width, height):
-        image = image.mT.contiguous()
+
+    def enlarge_rows(image: Tensor, length: int) -> Tensor:
+        image = image.contiguous()
         image = torch.lerp(image[..., :-1, None, :], image[..., 1:, None, :], share).flatten(-3, -2)
-        image = image[..., factor // 2 : factor // 2 + length, :]
-    return image
+        return image[..., factor // 2 : factor // 2 + length, :]
+
+    image = pad(image, 1, 1, 1, 1)
+    if factor == 2:
+        left, right = (image[..., 1:-1].lerp(side, 0.25) for side in (image[..., :-2], image[..., 2:]))
+        return enlarge_rows(interleave(left, right)[..., :width], height)
+    return enlarge_rows(enlarge_rows(image.mT, width).mT, height)
+
+
+def interleave(even: Tensor, odd: Tensor) -> Tensor:
+    """Columns of two float32 images in turn. As complex numbers, that is several times as fast as a stack."""
+    return torch.view_as_real(torch.complex(even, odd)).flatten(-2)
 
 
 def repeat(image: Tensor, factor: int, size: tuple[int, int]) -> Tensor:
@@ -73,7 +83,7 @@ def differences(padded: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def roughness(image: Tensor) -> Tensor:
-    """The negative Laplacian, which is the gradient of half the summed squares of neighbours' differences."""
+    """Each pixel less the mean of its four neighbours: the gradient of ⅛ of their differences' summed squares."""
     padded = pad(image, 1, 1, 1, 1)
-    total = torch.add(padded[..., :-2, 1:-1], image, alpha=-4)
-    return total.add_(padded[..., 2:, 1:-1]).add_(padded[..., 1:-1, :-2]).add_(padded[..., 1:-1, 2:]).neg_()
+    around = (padded[..., :-2, 1:-1] + padded[..., 2:, 1:-1]).add_(padded[..., 1:-1, :-2]).add_(padded[..., 1:-1, 2:])
+    return torch.sub(image, around, alpha=0.25)

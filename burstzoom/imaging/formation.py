@@ -10,13 +10,15 @@ So all the samples of a cell enter through four sums, of w, w·y, w·dx and w·d
 on the number of frames or on the mosaic, and trust, exposure and clipping are all just the weight w.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from burstzoom.imaging.filters import blur, box_sum, differences, enlarge, pad
+from burstzoom.imaging.filters import blur, box_mean, differences, enlarge, pad
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.warp import lattice, nearest
 
@@ -40,21 +42,33 @@ class Sums:
 
     def misfit(self, image: Tensor) -> Tensor:
         """Aᵀ W (y − A x), with Bᵀ standing for Aᵀ. Where both clip, a brighter image fits no worse."""
-        seen = aperture(image).clamp(max=self.clip)
-        along_x, along_y = differences(seen)
-        error = torch.addcmul(self.value, self.weight, seen[..., 1:-1, 1:-1], value=-1)
-        error = error.addcmul_(self.offset_x, along_x, value=-SLOPE).addcmul_(self.offset_y, along_y, value=-SLOPE)
-        return spread(error)
+        return spread(self._errors(image))
+
+    def pulls(self, image: Tensor, reach: Tensor) -> Tensor:
+        """What is finer than the grid: each cell's error over all colours, and its moments in x and y, as 3 planes."""
+        errors = self._errors(image) * reach
+        leverage = errors / (self.weight / 3 + 0.01)
+        return torch.stack([each.sum(1) for each in (errors, leverage * self.offset_x, leverage * self.offset_y)], 1)
+
+    def _errors(self, image: Tensor) -> Tensor:
+        return cell_errors(aperture(image).clamp(max=self.clip), self.weight, self.value, self.offset_x, self.offset_y)
+
+
+def cell_errors(seen: Tensor, weight: Tensor, value: Tensor, offset_x: Tensor, offset_y: Tensor) -> Tensor:
+    """The weighted sum of y − Ax in each cell, from an `aperture` and the four sums."""
+    along_x, along_y = differences(seen)
+    errors = torch.addcmul(value, weight, seen[..., 1:-1, 1:-1], value=-1)
+    return errors.addcmul_(offset_x, along_x, value=-SLOPE).addcmul_(offset_y, along_y, value=-SLOPE)
 
 
 def aperture(image: Tensor) -> Tensor:
     """Bx with a margin of one cell: (..., H, W) to (..., H + 2, W + 2)."""
-    return box_sum(pad(image, 1, 2, 1, 2)).mul_(0.25)
+    return box_mean(pad(image, 1, 2, 1, 2))
 
 
 def spread(cells: Tensor) -> Tensor:
     """Bᵀ: share each cell among its four fine pixels."""
-    return box_sum(F.pad(cells, (1, 0, 1, 0))).mul_(0.25)
+    return box_mean(F.pad(cells, (1, 0, 1, 0)))
 
 
 @dataclass(frozen=True)
@@ -62,58 +76,90 @@ class Samples:
     """For each quad of the reference, the nearest quad of each frame of a group."""
 
     values: Tensor  # (B, N, P, h, w)
-    weights: Tensor  # (B, N, P, h, w)
-    cells: Tensor  # (B, N, P, h, w): flat indices into (B, 3, 4h + 2 RIM, 4w + 2 RIM)
+    colours: Tensor  # like the group's
+    weights: Tensor  # (B, N, 1, h, w)
+    corners: Tensor  # (B, N, 1, h, w): the cell of the quad's first site, a flat index into (4h + 2 RIM, 4w + 2 RIM)
     offsets: Tensor  # (B, N, 2, h, w): d, in cells
+
+    @property
+    def cells(self) -> Tensor:
+        """The cell of every sample, a flat index into (B, 3, 4h + 2 RIM, 4w + 2 RIM): (B, N, P, h, w)."""
+        bursts, _, planes, height, width = self.values.shape
+        rows, columns = 4 * height + 2 * RIM, 4 * width + 2 * RIM
+        site = torch.arange(planes, device=self.values.device)[:, None, None]
+        plane = 3 * _bursts(bursts, self.values.device) + self.colours
+        return self.corners + (plane * (rows * columns) + (site // 2 % 2) * (2 * columns) + (site % 2) * 2)
 
 
 def locate(group: Group, clip: Tensor) -> Samples:
     """Find where a group's samples fall on the fine grid. `clip` is the patch's."""
-    bursts, _, planes, window_height, window_width = group.values.shape
+    window_height, window_width = group.values.shape[-2:]
     height, width = group.flow.shape[-2:]
-    device = group.flow.device
-    quads = lattice(height, width, device)
+    quads = lattice(height, width, group.flow.device)
     index, offsets, inside = nearest(group.flow + quads, window_height, window_width)
-    index = index.flatten(-2).expand(-1, -1, planes, -1)
+    starts = torch.arange(0, group.values.numel(), window_height * window_width, device=index.device, dtype=index.dtype)
+    index = index + starts.view(*group.values.shape[:3], 1, 1)
 
     def fetch(windows: Tensor) -> Tensor:
-        return windows.flatten(-2).gather(-1, index).unflatten(-1, (height, width))
+        return windows.reshape(-1).index_select(0, index.view(-1)).view(index.shape)
 
     values = fetch(group.values)
     colours = fetch(group.colours) if group.colours.ndim == 5 else group.colours
 
     # A clipped sample says "at least the clip level", unless shorter exposures know better.
     clip = clip[..., None]
-    clipped = (values - group.ceiling).sign_().add_(1).clamp_(max=1)
-    values = values.lerp_(clip, clipped)
-    doubt = 0.999 * (group.ceiling < PEER_CEILING * clip)
-    weights = clipped.mul_(-doubt).add_(1).mul_(group.trust * inside)
+    clipped = (values - group.ceiling).sign_().add_(1).clamp_(max=1)  # comparisons are several times slower
+    doubt = -0.999 * (group.ceiling < PEER_CEILING * clip)
+    weights = clipped.amax(2, keepdim=True).mul_(doubt).add_(1).mul_(inside).mul_(group.trust)
 
-    steps = (4 * offsets.detach()).round_()
-    rows, columns = 4 * height + 2 * RIM, 4 * width + 2 * RIM
-    x, y = (steps + (4 * quads + RIM)).int().split(1, -3)
-    site = torch.arange(planes, device=device)[:, None, None]
-    burst = torch.arange(bursts, device=device).view(-1, 1, 1, 1, 1)
-    origin = (3 * burst + colours) * (rows * columns) + (site // 2 % 2) * (2 * columns) + (site % 2) * 2
-    return Samples(values, weights, x.add(y, alpha=columns).long() + origin, offsets.mul_(4).sub_(steps))
+    steps = offsets.mul_(4).detach().round()
+    offsets = offsets.sub_(steps)
+    x, y = steps.add_(4 * quads + RIM).int().split(1, -3)
+    return Samples(values.lerp_(clip, clipped), colours, weights, x.add(y, alpha=4 * width + 2 * RIM).long(), offsets)
 
 
 def accumulate(patch: Patch) -> Sums:
     """Add up every sample of a patch, one group of frames at a time. Gradients reach the flow through the offsets."""
-    height, width = patch.quads
-    totals = patch.balance.new_zeros(4, len(patch.balance), 3, 4 * height + 2 * RIM, 4 * width + 2 * RIM)
-    frames = patch.balance.new_zeros(len(patch.balance), 1, height, width)
+    (height, width), bursts = patch.quads, len(patch.balance)
+    rows, columns = 4 * height + 2 * RIM, 4 * width + 2 * RIM
+    frames = patch.balance.new_zeros(bursts, 1, height, width)
+    totals: list[Tensor] = []
     for group in patch.groups:
         frames += group.trust.sum(1)
         samples = locate(group, patch.clip)
-        cells = samples.cells.view(-1)
-        totals[0].view(-1).scatter_add_(0, cells, samples.weights.view(-1))
-        for index, factor in enumerate((samples.values, *samples.offsets.split(1, -3)), 1):
-            totals[index].view(-1).scatter_add_(0, cells, (samples.weights * factor).view(-1))
+        # Where all quads have the same colours, whole quads are summed, and dealt out to their sites at the end.
+        by_quad = samples.colours.ndim == 3
+        cells = samples.corners + _bursts(bursts, frames.device) * (rows * columns) if by_quad else samples.cells
+        factors = *samples.offsets.split(1, 2), *(samples.values.split(1, 2) if by_quad else [samples.values])
+        totals = totals or [frames.new_zeros(bursts, 1 if by_quad else 3, rows, columns) for _ in (1, *factors)]
+        for total, terms in zip(totals, chain([samples.weights], (samples.weights * each for each in factors))):
+            total.view(-1).scatter_add_(0, cells.view(-1), terms.expand_as(cells).reshape(-1))
+    if by_quad:
+        sites = [[each] * len(samples.colours) for each in totals[:3]] + [totals[3:]]
+        totals = [_deal(each, samples.colours) for each in sites]
+    else:
+        totals = [each[..., RIM:-RIM, RIM:-RIM] for each in totals]
+
     share = blur(MOST_FRAMES / frames.clamp_(min=MOST_FRAMES))
-    totals = totals[..., RIM:-RIM, RIM:-RIM].mul_(enlarge(share, 4))
+    if not share.is_cpu or share.min() < 1:  # asking a GPU would make it wait
+        fine_share = enlarge(share, 4)
+        totals = [each * fine_share for each in totals]
     if patch.monochrome:
-        totals = totals[:, :, 1:2].repeat(1, 1, 3, 1, 1)
-    totals[1].mul_(patch.balance)
-    weight, value, offset_x, offset_y = totals
-    return Sums(weight, value, offset_x, offset_y, patch.clip * patch.balance, share, patch.shot + 20 * patch.read)
+        totals = [each[:, 1:2].repeat(1, 3, 1, 1) for each in totals]
+    weight, offset_x, offset_y, value = totals
+    noise = patch.shot + 20 * patch.read
+    return Sums(weight, value.mul_(patch.balance), offset_x, offset_y, patch.clip * patch.balance, share, noise)
+
+
+def _deal(sites: Sequence[Tensor], colours: Tensor) -> Tensor:
+    """Move each site's sums from its quad's corner to its own place and colour, and drop the rim."""
+    bursts, _, rows, columns = sites[0].shape
+    total = sites[0].new_zeros(bursts, 3, rows - 2 * RIM, columns - 2 * RIM)
+    for site, (sums, colour) in enumerate(zip(sites, colours[..., 0])):
+        top, left = RIM - 2 * (site // 2 % 2), RIM - 2 * (site % 2)
+        total.index_add_(1, colour, sums[..., top : top + total.shape[2], left : left + total.shape[3]])
+    return total
+
+
+def _bursts(count: int, device: torch.device) -> Tensor:
+    return torch.arange(count, device=device).view(-1, 1, 1, 1, 1)

@@ -45,10 +45,10 @@ def enlarge_flow(flow: Tensor, factor: int, size: tuple[int, int] | None = None)
 def nearest(at: Tensor, height: int, width: int) -> tuple[Tensor, Tensor, Tensor]:
     """The pixels of a `height` × `width` image that are nearest to the fractional indices (..., 2, h, w).
 
-    Returns their flat index (..., 1, h, w), how far they lie from `at` (..., 2, h, w), and 1 where they exist.
+    Returns their flat int32 index (..., 1, h, w), how far they lie from `at` (..., 2, h, w), and 1 where they exist.
     """
     whole = at.detach().round()
     x, y = whole.split(1, -3)
     inner_x, inner_y = x.clamp(0, width - 1), y.clamp(0, height - 1)
     inside = 1 - ((x - inner_x).abs_() + (y - inner_y).abs_()).clamp_(max=1)
-    return inner_x.int().add_(inner_y.int(), alpha=width).long(), whole - at, inside
+    return inner_x.int().add_(inner_y.int(), alpha=width), whole - at, inside

@@ -28,7 +28,7 @@ from burstzoom.pipeline.device import choose_device, describe_device, device_adv
 from burstzoom.pipeline.plan import Plan, plan_merge
 from burstzoom.pipeline.render import Render
 from burstzoom.progress import Progress
-from burstzoom.settings import EnhanceSettings
+from burstzoom.settings import RAW_SHARPEN, EnhanceSettings
 from burstzoom.spaces import SPACES, SRGB
 from burstzoom.weights_file import load_model
 
@@ -83,6 +83,7 @@ def _finish(plan: Plan, settings: EnhanceSettings, device: torch.device) -> Fini
         return RawFinish(plan.reference, plan.clip_level, BLACK_DN, device)
     if settings.color == "camera":
         return Finish()
+    usual = 0 if plan.reference.demosaicked else RAW_SHARPEN
     return PictureFinish(
         plan.reference,
         SPACES[settings.color],
@@ -90,7 +91,7 @@ def _finish(plan: Plan, settings: EnhanceSettings, device: torch.device) -> Fini
         clip_level=plan.clip_level,
         display_gain=plan.display_gain,
         exposure_stops=settings.exposure,
-        sharpen=settings.sharpen,
+        sharpen=usual if settings.sharpen is None else settings.sharpen,
         scale=settings.scale,
     )
 

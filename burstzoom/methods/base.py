@@ -10,6 +10,8 @@ from torch.nn import functional as F
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid
 
+_WIDE = {4: torch.int32, 8: torch.int64, 16: torch.complex128}  # by size in bytes
+
 
 class Estimate(NamedTuple):
     image: Tensor  # (B, 3, H, W) on the grid asked for: camera RGB, not white-balanced
@@ -50,7 +52,10 @@ class Conv(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         kernel = self.weight.to(features.dtype).unflatten(1, (self.size, self.size, -1)).permute(0, 3, 1, 2)
-        return F.conv2d(features, kernel, self.bias.to(features.dtype), self.stride, (self.size - self.stride) // 2)
+        # Dilation does nothing to a 1×1 kernel, but it makes torch choose oneDNN, which is faster in float32.
+        dilation = 2 if self.size == 1 and features.is_cpu and features.dtype == torch.float32 else 1
+        padding = (self.size - self.stride) // 2
+        return F.conv2d(features, kernel, self.bias.to(features.dtype), self.stride, padding, dilation)
 
 
 class Residual(nn.Module):
@@ -59,11 +64,19 @@ class Residual(nn.Module):
         self.first, self.second = Conv(width, width), Conv(width, width)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.second(self.first(features).relu_()).add_(features)
+        return self.second(relu_(self.first(features))).add_(features)
 
 
 def residuals(width: int, count: int) -> nn.Sequential:
     return nn.Sequential(*(Residual(width) for _ in range(count)))
+
+
+def relu_(features: Tensor) -> Tensor:
+    """A negative number is a negative integer too, and a CPU clamps those five times as fast as bfloat16."""
+    if features.requires_grad or features.dtype != torch.bfloat16:
+        return features.relu_()
+    features.view(torch.int16).clamp_(min=0)
+    return features
 
 
 def feature_dtype(device: torch.device) -> torch.dtype:
@@ -83,5 +96,8 @@ def to_features(*maps: Tensor) -> Tensor:
 
 def unfold_blocks(features: Tensor, side: int) -> Tensor:
     """A pixel shuffle to float32 planes: (B, C × side², h, w) to (B, C, side × h, side × w)."""
-    blocks = features.unflatten(1, (-1, side, side)).permute(0, 1, 4, 2, 5, 3)
-    return blocks.contiguous().flatten(4).flatten(2, 3).float()
+    blocks = features.permute(0, 2, 3, 1).contiguous().unflatten(-1, (-1, side, side))
+    # A block's row moves three times as fast as one wide number, but no gradient passes through that view.
+    wide = _WIDE.get(side * blocks.itemsize) if blocks.is_cpu and not blocks.requires_grad else None
+    rows = (blocks.view(wide) if wide else blocks).permute(0, 3, 1, 4, 2, 5).contiguous().flatten(4).flatten(2, 3)
+    return (rows.view(blocks.dtype) if wide else rows).float()

@@ -33,10 +33,11 @@ class BurstMConfig:
     blender: tuple[int, int] = (48, 3)
     decoder: tuple[int, ...] = (64,)
     warping: str = "fourier"
+    frequency_limit: float = 2
     aligns_alone: bool = False  # as published: FNet finds all motion, the frames are stacked, and the skip is learned
 
 
-PAPER = BurstMConfig((32, 64, 128, 256), 24, (128, 16), (128, 16), (256, 256, 256), aligns_alone=True)
+PAPER = BurstMConfig((32, 64, 128, 256), 24, (128, 16), (128, 16), (256,) * 3, frequency_limit=0, aligns_alone=True)
 PAPER_FRAMES = 14
 
 
@@ -47,7 +48,7 @@ class BurstM(Method):
         self.halo_px, self.tile_px, self.period_quads = (72, 96, 8) if config.aligns_alone else (24, 256, 4)
         self.fnet = FNet(config.flow_widths)
         self.encoder = _Edsr(4, width, blocks)
-        self.warp = {"fourier": FourierWarp, "bilinear": BilinearWarp}[config.warping](width)
+        self.warp = FourierWarp(width, config.frequency_limit) if config.warping == "fourier" else BilinearWarp(width)
         self.blender = _Edsr(width * (PAPER_FRAMES if config.aligns_alone else 1), blend_width, blend_blocks)
         widths = (blend_width, *config.decoder)
         self.decoder = nn.Sequential(*(nn.Sequential(Conv(*pair, 1), nn.ReLU()) for pair in pairwise(widths)))
@@ -56,7 +57,7 @@ class BurstM(Method):
             self.skip = nn.Sequential(Conv(1, width), nn.LeakyReLU(0.1), Conv(width, 12))
         else:
             self.read, self.read_facts = Reader(blend_width, 2, 6), Conv(FACTS + 1, blend_width, 1)
-            self.correct = Writer(widths[-1], 2, 1)
+            self.correct = Writer(widths[-1], 2)
 
     def forward(self, patch: Patch, grid: Grid) -> Estimate:
         margin = 2 * self.config.blender[1] + 3  # queries that the blender sees to each side
@@ -86,12 +87,8 @@ class BurstM(Method):
         def at_queries(maps: Tensor) -> Tensor:
             return sample(maps, queries.expand(len(maps), -1, -1, -1))
 
-        reference, total, weights, photometric = (
-            None,
-            queries.new_zeros(()),
-            queries.new_zeros(()),
-            queries.new_zeros(()),
-        )
+        reference = None
+        total = weights = photometric = queries.new_zeros(())
         for group in patch.groups:
             frames = _detail(group, patch)
             aligned = pool(_aligned(frames, group.flow), 2)
@@ -106,19 +103,14 @@ class BurstM(Method):
             if self.training:
                 error = pool(_aligned(frames, flow), 2) - reference
                 photometric = photometric + (error.square() * pool(group.trust, 2).clamp(max=1)).mean()
-        merged = total * (at_queries(usual / context.unit) / (weights + 0.5))
+        merged = total * (at_queries(usual / context.contrast) / (weights + 0.5))
 
-        unit = enlarge(context.unit, 4)
-        misfit = 4 * sums.misfit(solution.image) / ((solution.density + 0.25) * unit)
-        hints = Hints(
-            *(resample(each, 2, grid) for each in Hints.of((solution.image - solution.backdrop) / unit, misfit))
-        )
+        hints = Hints(*(resample(each, 2, grid) for each in Hints.of(context.detail, sums, context)))
         facts = at_queries(F.pad(context.facts, (0, 0, 0, 0, 0, 1), value=grid.scale - 2.5))
         known = self.read(hints, self.read_facts(to_features(facts)))
-        correction = self.correct(hints, self.decoder(self.blender(to_features(merged), known)))
-        return torch.addcmul(
-            resample(solution.image, 2, grid), correction, resample(unit, 2, grid)
-        ) / patch.balance, photometric
+        change = self.correct(hints, self.decoder(self.blender(to_features(merged), known)))
+        image = torch.addcmul(resample(solution.image, 2, grid), change, resample(context.unit, 2, grid))
+        return image / patch.balance, photometric
 
     def _warp_features(self, frames: Tensor, flow: Tensor, queries: Tensor, cell: float) -> Tensor:
         """Encode (B, N, 4, H, W), and read it at the queries (2, h, w) moved by the flow: (B, N, C, h, w)."""

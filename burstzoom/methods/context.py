@@ -6,16 +6,26 @@ import torch
 from torch import Tensor
 
 from burstzoom.imaging.filters import blur, enlarge, pool
-from burstzoom.imaging.formation import Sums
+from burstzoom.imaging.formation import Sums, spread
 from burstzoom.imaging.patch import Patch
-from burstzoom.methods.linear import Solution
+from burstzoom.methods.linear import Solution, tint_of
 
 FACTS = 25
 
 
 class Context(NamedTuple):
-    unit: Tensor  # (B, 1, h, w): the local contrast, noise included
+    """All but the first two are (B, 3, 4h, 4w)."""
+
+    contrast: Tensor  # (B, 1, h, w), noise included
     facts: Tensor  # (B, FACTS, h, w), each of about unit size
+    backdrop: Tensor  # the local mean colour
+    unit: Tensor  # the contrast, tinted like the backdrop
+    detail: Tensor  # the linear solution less the backdrop, in that unit
+    density: Tensor  # of the samples, from 0 to 1
+    reach: Tensor  # turns a misfit into a step of the detail
+
+    def image(self, detail: Tensor) -> Tensor:
+        return torch.addcmul(self.backdrop, detail, self.unit)
 
 
 @torch.no_grad()
@@ -24,7 +34,9 @@ def describe(solution: Solution, sums: Sums, patch: Patch) -> Context:
     level = solution.level.clamp(min=0)
     variance = patch.balance * (patch.shot * level + patch.balance * patch.read)
     sigma = (variance * sums.share / (4 * solution.coverage + 0.1)).sqrt()
-    contrast = blur(pool((solution.image[:, 1:2] - solution.backdrop[:, 1:2]).square(), 4), 2)
+    detail = solution.image - solution.backdrop
+    red, green, blue = detail.split(1, 1)
+    contrast = blur(pool((red + green).add_(blue).square_(), 4), 2) / 9
     expected = 0.03 * (blur(level.mean(1, keepdim=True)) * contrast).sqrt()  # between what is there and what is usual
     unit = (expected + blur(sigma.square().mean(1, keepdim=True)) + 1e-10).sqrt()
     grey = level.mean(1, keepdim=True) + unit
@@ -44,4 +56,7 @@ def describe(solution: Solution, sums: Sums, patch: Patch) -> Context:
         3 * torch.tanh((near - far) / unit),
         patch.floored.expand_as(unit),
     ]
-    return Context(unit, torch.cat(facts, 1))
+    tinted, density = enlarge(unit * tint_of(level, 2 * unit), 4), spread(sums.weight)
+    damped = density + 0.25
+    density, reach = density.div_(damped), damped.mul_(tinted).reciprocal_().mul_(4)
+    return Context(unit, torch.cat(facts, 1), solution.backdrop, tinted, detail.div_(tinted), density, reach)

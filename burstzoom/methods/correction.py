@@ -5,7 +5,9 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from burstzoom.imaging.filters import roughness
+from burstzoom.imaging.formation import Sums
 from burstzoom.methods.base import Conv, unfold_blocks
+from burstzoom.methods.context import Context
 
 
 class Hints(NamedTuple):
@@ -16,8 +18,8 @@ class Hints(NamedTuple):
     rough: Tensor  # its finest detail
 
     @classmethod
-    def of(cls, detail: Tensor, misfit: Tensor) -> "Hints":
-        return cls(detail, misfit, roughness(detail))
+    def of(cls, detail: Tensor, sums: Sums, context: Context) -> "Hints":
+        return cls(detail, sums.misfit(context.image(detail)).mul_(context.reach), roughness(detail))
 
 
 class Reader(nn.Module):
@@ -32,19 +34,19 @@ class Reader(nn.Module):
 
 
 class Writer(nn.Module):
-    """From features to a correction: a free part, and for each pixel a step of its own along each hint.
+    """From features to a change of the detail: a free part, and for each pixel a step of its own along each hint.
 
     The steps are the data step and two kinds of smoothing. Without them, a network spends its width on passing noise
     through in order to subtract it.
     """
 
-    def __init__(self, width: int, side: int, size: int) -> None:
+    def __init__(self, width: int, side: int) -> None:
         super().__init__()
         self.side = side
-        self.free, self.steps = Conv(width, 3 * side**2, size, gain=0), Conv(width, 3 * side**2, 1, gain=0)
+        self.free, self.steps = Conv(width, 3 * side**2, 1, gain=0), Conv(width, 3 * side**2, 1, gain=0)
 
     def forward(self, hints: Hints, state: Tensor) -> Tensor:
-        correction, steps = unfold_blocks(self.free(state), self.side), unfold_blocks(self.steps(state), self.side)
-        for hint, step, size in zip(hints, steps.split(1, 1), (0.5, 0.5, 0.25)):
-            correction = correction.addcmul_(hint, step, value=size)
-        return correction
+        change, steps = unfold_blocks(self.free(state), self.side), unfold_blocks(self.steps(state), self.side)
+        for hint, step, size in zip(hints, steps.split(1, 1), (0.5, 0.5, 1)):
+            change = change.addcmul_(hint, step, value=size)
+        return change

@@ -1,4 +1,8 @@
-"""Regularised least squares on the sums of a burst: the first image of both slim methods."""
+"""Regularised least squares on the sums of a burst: the first image of both slim methods.
+
+The image is `tint × luma + colour`. Shading and texture scale all three colours alike, so with a smooth tint every
+sample shows the one plane of luma, which holds the detail. What colour is left over is smooth.
+"""
 
 from typing import NamedTuple
 
@@ -6,49 +10,62 @@ import torch
 from torch import Tensor
 
 from burstzoom.imaging.filters import blur, enlarge, pool, roughness
-from burstzoom.imaging.formation import Sums, spread
+from burstzoom.imaging.formation import Sums, aperture, cell_errors, spread
 
-LUMA, CHROMA = 0.01, 0.3  # λ and χ: luma may vary freely, and colour differences are smooth
-LUMA_PER_NOISE, CHROMA_PER_NOISE = 30, 360  # how both grow in a noisy burst
-
-# Luma step, chroma step and momentum. With the preconditioner's damping, they are fitted to simulated bursts by
-# back-propagation. Conjugate gradients would take their steps from the whole tile, so tiles would disagree.
-STEPS = ((1.46, 1.13, 0), (1.8, 2.24, 0.53), (1.8, 1.26, 0), (1.74, 2.08, 0.44))
+# These are fitted to simulated bursts by back-propagation. Conjugate gradients would take their steps from the whole
+# tile, so tiles would disagree.
+STEPS = (2.87, 1.43)
+LUMA, LUMA_PER_NOISE = 0.05, 133  # λ, the weight of a smooth luma, and how it grows in a noisy burst
+COLOUR, COLOUR_PER_NOISE = 0.01, 89  # likewise the weight of the local mean colour
+TINT_POWER = 0.93
 
 
 class Solution(NamedTuple):
     image: Tensor  # (B, 3, 4h, 4w), white-balanced
-    density: Tensor  # (B, 3, 4h, 4w): the weight of the samples that cover each fine pixel
     level: Tensor  # (B, 3, h, w): the local mean colour
     backdrop: Tensor  # (B, 3, 4h, 4w): `level`, enlarged
     coverage: Tensor  # (B, 3, h, w): the local mean weight of a cell
 
 
+def local_mean(value: Tensor, weight: Tensor, side: int) -> tuple[Tensor, Tensor]:
+    """The mean colour around each quad, and the mean weight behind it, from sums with `side` cells to a quad."""
+    coverage = blur(pool(weight, side))
+    return blur(pool(value, side)) / (coverage + 1e-9), coverage
+
+
+def tint_of(level: Tensor, floor: Tensor) -> Tensor:
+    """Each colour's share of a change in brightness. It is 1 for grey, and for what is darker than `floor`."""
+    lifted = level.clamp(min=0) + floor
+    return (lifted / lifted.mean(1, keepdim=True)) ** TINT_POWER
+
+
 @torch.no_grad()
 def solve_linear(sums: Sums) -> Solution:
-    """Preconditioned gradient steps with momentum on ½‖y − Ax‖²_W + ½λ‖∇luma‖² + ½χ‖∇chroma‖²."""
-    coverage = blur(pool(sums.weight, 4))
-    level = blur(pool(sums.value, 4)) / (coverage + 1e-9)
-    backdrop, density = enlarge(level, 4), spread(sums.weight)
-    total_density = _sum_colours(density)
-    # Every colour's samples show the luma, once the local colour is taken from them.
-    detail = spread(_sum_colours(torch.addcmul(sums.value, sums.weight, backdrop, value=-1)))
-    image = backdrop + detail.div_(total_density + 0.05)
+    """Take turns: colour is a local mean of what luma leaves, and luma descends ½‖y − Ax‖²_W + ½λ‖∇luma‖²."""
+    pixel_weight, pixel_value = pool(sums.weight, 2), pool(sums.value, 2)
+    level, coverage = local_mean(pixel_value, pixel_weight, 2)
+    grey, coarse_tint = level.mean(1, keepdim=True), tint_of(level, 1.2 * sums.noise + 1e-4)
+    backdrop, tint = enlarge(level, 4), enlarge(coarse_tint, 4)
 
-    luma_prior, chroma_prior = LUMA + LUMA_PER_NOISE * sums.noise, CHROMA + CHROMA_PER_NOISE * sums.noise
-    luma_reach = 1 / (total_density + (0.28 + 30 * luma_prior))
-    chroma_reach = 2 / (total_density + (27.4 * chroma_prior - 4.8))
-    change = image
-    for luma_step, chroma_step, momentum in STEPS:
-        mixed = image + _sum_colours(image).mul_((luma_prior / chroma_prior - 1) / 3)
-        descent = sums.misfit(image).addcmul_(roughness(mixed), -chroma_prior)
-        luma = _sum_colours(descent).mul_(torch.add(luma_reach, chroma_reach, alpha=-chroma_step / 3 / luma_step))
-        step = torch.addcmul(luma.mul_(luma_step), descent, chroma_reach, value=chroma_step)
-        change = step.add_(change, alpha=momentum) if momentum else step
-        image += change
-    return Solution(image, density, level, backdrop, coverage)
+    tinted, squared = sums.weight * tint, tint.square()
+    weight, value = _dot(tinted, tint), _dot(sums.value, tint)
+    offsets = _dot(sums.offset_x, squared), _dot(sums.offset_y, squared)
+    density = spread(weight)
+    luma = enlarge(grey, 4).addcdiv(spread(value - _dot(tinted, backdrop)), density + 0.05)
+
+    luma_prior, colour_prior = LUMA + LUMA_PER_NOISE * sums.noise, COLOUR + COLOUR_PER_NOISE * sums.noise
+    usual_colour = enlarge((level - coarse_tint * grey) * colour_prior, 2)
+    colour_weight = blur(pixel_weight).add_(colour_prior)
+    density += 0.03 + 10 * luma_prior
+    for step in STEPS:
+        seen = aperture(luma)
+        left_over = pixel_value - pool(tinted * seen[..., 1:-1, 1:-1], 2)
+        colour = enlarge(blur(left_over).add_(usual_colour).div_(colour_weight), 2)
+        errors = cell_errors(seen, weight, value - _dot(tinted, colour), *offsets)
+        luma.addcdiv_(spread(errors).addcmul_(roughness(luma), -4 * luma_prior), density, value=step)
+    return Solution(torch.addcmul(colour, tint, luma), level, backdrop, coverage)
 
 
-def _sum_colours(image: Tensor) -> Tensor:
-    red, green, blue = image.split(1, 1)
-    return (red + green).add_(blue)
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    """Over the colours."""
+    return (first[:, :1] * second[:, :1]).addcmul_(first[:, 1:2], second[:, 1:2]).addcmul_(first[:, 2:], second[:, 2:])

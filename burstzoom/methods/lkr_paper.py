@@ -24,6 +24,7 @@ from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.imaging.warp import lattice
 from burstzoom.methods.base import Estimate, Method, feature_dtype
+from burstzoom.methods.linear import local_mean
 
 LONE_SAMPLE = 0.25  # the norm of UᵀU for a sample that has no neighbour
 MOTION_DAMPING = 0.1**-2  # where a crop shows nothing, a step stays well below a tenth of a quad
@@ -89,7 +90,7 @@ def affine_step(group: Group, image: Tensor, clip: Tensor, variance: Tensor, *, 
 
 def first_image(sums: Sums) -> Tensor:
     """Uᵀy over Uᵀ1, both blurred. The local mean colour fills the gaps that are left."""
-    backdrop = enlarge(blur(pool(sums.value, 4)) / (blur(pool(sums.weight, 4)) + 1e-9), 4)
+    backdrop = enlarge(local_mean(sums.value, sums.weight, 4)[0], 4)
     return (blur(spread(sums.value), 2) + 0.005 * backdrop) / (blur(spread(sums.weight), 2) + 0.005)
 
 

@@ -15,8 +15,11 @@ from burstzoom.methods.base import Conv
 
 
 class FourierWarp(nn.Module):
-    def __init__(self, width: int) -> None:
+    """F stays below `limit` cycles a quad, unless that is 0. Left free, it grows until the waves are only noise."""
+
+    def __init__(self, width: int, limit: float) -> None:
         super().__init__()
+        self.limit = limit
         self.amplitude, self.frequency = Conv(width, width), Conv(width, width)
         self.phase = nn.Linear(2, width // 2, bias=False)
 
@@ -26,17 +29,17 @@ class FourierWarp(nn.Module):
         `cell` tells the phase how far apart the queries are.
         """
         index, offsets, inside = nearest(at, *features.shape[-2:])
-        index = index.flatten(2).expand(-1, features.shape[1], -1)
+        index = index.flatten(2).long().expand(-1, features.shape[1], -1)
 
-        def fetch(head: nn.Module) -> tuple[Tensor, ...]:
-            return (
-                head(features).contiguous().float().flatten(2).gather(2, index).unflatten(2, at.shape[-2:]).chunk(2, 1)
-            )
+        def fetch(maps: Tensor) -> tuple[Tensor, ...]:
+            return maps.flatten(2).gather(2, index).unflatten(2, at.shape[-2:]).chunk(2, 1)
 
-        (along_x, along_y), (delta_x, delta_y) = fetch(self.frequency), (-2 * math.pi * offsets).chunk(2, 1)
+        amplitude, frequency = (head(features).contiguous().float() for head in (self.amplitude, self.frequency))
+        frequency = self.limit * torch.tanh(frequency / 4) if self.limit else frequency
+        (along_x, along_y), (delta_x, delta_y) = fetch(frequency), (-2 * math.pi * offsets).chunk(2, 1)
         phase = math.pi * cell * self.phase.weight.sum(1)[:, None, None]
         theta = torch.addcmul(phase, along_x, delta_x).addcmul_(along_y, delta_y)
-        even, odd = fetch(self.amplitude)
+        even, odd = fetch(amplitude)
         return torch.cat([even * theta.cos(), odd * theta.sin()], 1).mul_(inside)
 
 

@@ -23,7 +23,7 @@ RING = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (
 
 def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
     first = sources[0]
-    if len(first.frame.colours) != 4:  # developed frames have had theirs smeared or removed
+    if first.frame.demosaicked:  # developed frames have had theirs smeared or removed
         return list(sources)
     witnesses = [sources[index] for index in np.unique(np.linspace(0, len(sources) - 1, WITNESSES).round().astype(int))]
     height, period = first.area.height, first.frame.colours.shape[-1]

@@ -46,8 +46,8 @@ def noise_of_burst(
         )
         means = pool(level.image, BLOCK).expand_as(variances)
         between = fit_noise(means[usable].cpu().numpy(), variances[usable].cpu().numpy(), floored=floored)
-        developed = len(source.frame.colours) == 12
-        if between and between.typical < (30 if developed else 1.3) * alone.typical:  # or else all of the scene moves
+        most = 30 if source.frame.demosaicked else 1.3
+        if between and between.typical < most * alone.typical:  # or else all of the scene moves
             measured = _with_rounding(between, source)
     if source.frame.noise_profile:
         stated = Noise(*source.frame.noise_profile)

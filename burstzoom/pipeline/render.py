@@ -24,14 +24,14 @@ FULL_HALO_PX = 56  # all that the slim networks reach: with it, not even their r
 LARGEST_OUTPUT_TILE_PX = 1536  # on a CPU
 
 
-def reconstruct(plan: Plan, model: Method, grid: Grid, least_halo_px: int = 0) -> Tensor:
+def reconstruct(plan: Plan, model: Method, grid: Grid, halo_px: float | None = None) -> Tensor:
     """Linear camera RGB (3, h, w) on a grid that is given in the coordinates of `Frame.view`."""
     stack, frame = plan.stack, plan.stack.layers[0].source.area
     corner = frame.x + stack.area.x, frame.y + stack.area.y
-    spans, period, halo_px = [], model.period_quads, max(model.halo_px, least_halo_px)
+    spans, period, halo_px = [], model.period_quads, halo_px or model.halo_px
     for axis, origin, quads in zip(grid, corner, stack.area[2:]):
-        first = int(np.clip((axis.start - halo_px) / 2 - origin, 0, max(0, quads - 4))) // period * period
-        last = int(np.clip(math.ceil((axis.stop + halo_px) / 2 - origin), min(quads, first + 4), quads))
+        first = int(np.clip((axis.start - halo_px) / 2 - origin + 1e-3, 0, max(0, quads - 4))) // period * period
+        last = int(np.clip(math.ceil((axis.stop + halo_px) / 2 - origin - 1e-3), min(quads, first + 4), quads))
         spans.append((first, last - first, axis.moved(-2 * (origin + first))))
     (x, width, along_x), (y, height, along_y) = spans
     patch = stack.cut(Box(x, y, width, height))
@@ -64,7 +64,9 @@ class Render:
         )
         x, y, width, height = plan.region
         self.grid = Grid(Axis(x, width / size[1], size[1]), Axis(y, height / size[0], size[0]))
-        self.tile_px, self.halo_px = (tile, FULL_HALO_PX) if tile else (self._fitting_tile(), 0)
+        self.tile_px = tile or self._fitting_tile()
+        # The finish's margin is dropped too, so it counts towards the halo.
+        self.halo_px = max(model.halo_px, FULL_HALO_PX if tile else 0) - finish.margin_px * self.grid.x.step
 
     def __iter__(self) -> Iterator[np.ndarray]:
         top, height = 0, self.grid.y.length

@@ -81,8 +81,12 @@ class Survey:
 
     def typical(self) -> tuple[int, list[Match]]:
         """A frame that most others resemble, and their matches with it."""
-        count, tried = len(self.sources), {}
-        for index in dict.fromkeys((count // 2, 0, count - 1, count // 4)):
+        count, tried, area = len(self.sources), {}, self.sources[0].area._replace(x=0, y=0)
+        # The likely reference comes first, so that its matches are at hand.
+        means = [float(look.brightness.mean().abs()) + 1e-9 for look in self.looks]
+        guesses = [Match(GlobalMotion(area.height, area.width), mean / min(means), 1) for mean in means]
+        likely = choose_reference(guesses, [self.sharpness(i, each.gain, area) for i, each in enumerate(guesses)])
+        for index in dict.fromkeys((likely, count // 2, 0, count - 1, count // 4)):
             tried[index] = self.matches(index)
             if 2 * sum(each.likeness > ALIKE for each in tried[index]) > count:
                 return index, tried[index]

@@ -58,7 +58,7 @@ class Recipe:
 
 
 RECIPES = {
-    ("lkr", "slim"): Recipe(((2, 44), (2, 44), (2, 44), (4, 44))),
+    ("lkr", "slim"): Recipe(((2, 48), (2, 48), (4, 48)), batch=12),
     ("lkr", "paper"): Recipe(
         ((4, 96),),
         frames=range(14, 15),
