@@ -49,6 +49,7 @@ class Dng:
     path: Path
     tags: Tags  # of the first directory and the raw one
     area: Box  # the active area, in stored pixels
+    channels: int
     is_float: bool
 
     def numbers(self, code: int, *default: float) -> np.ndarray:
@@ -118,7 +119,7 @@ def open_dng(path: Path) -> Dng:
     whole = (0, 0, page.imagelength, page.imagewidth)
     top, left, bottom, right = map(int, tags[ACTIVE_AREA].numbers) if ACTIVE_AREA in tags else whole
     area = Box(left, top, min(right, page.imagewidth) - left, min(bottom, page.imagelength) - top)
-    return Dng(path, tags, area, page.sampleformat == 3)
+    return Dng(path, tags, area, page.samplesperpixel, page.sampleformat == 3)
 
 
 def read_sensor(dng: Dng) -> Sensor:

@@ -10,8 +10,6 @@ from burstzoom.files.exif import ORIENTATION, Exif, read_exif
 from burstzoom.files.orientation import Orientation
 from burstzoom.files.sensor import COPY_AGAIN, blaming, check_size
 
-SAMPLES_PER_PIXEL = 277
-
 
 class OwnResultError(FrameError):
     """The file is a picture that burstzoom wrote."""
@@ -46,7 +44,7 @@ def read_header(path: Path) -> Header:
             size, channels = read_photo.read_layout(path)[0], 3
         elif is_dng(path):
             dng = open_dng(path)
-            size, channels = (dng.view.height, dng.view.width), int(dng.numbers(SAMPLES_PER_PIXEL, 1)[0])
+            size, channels = (dng.view.height, dng.view.width), dng.channels
         else:
             _refuse_roll(path)
             (size, orientation), channels = libraw.read_layout(path), 1
