@@ -158,7 +158,7 @@ def rewritten(path, tensors=None, **changes):
         (lambda path: path.write_bytes(shipped_path("burstm").read_bytes()), "--method burstm"),
         (lambda path: rewritten(path, format=2), "Upgrade"),
         (lambda path: rewritten(path, config={"width": 4000}), "damaged"),
-        (lambda path: rewritten(path, {"finest.bias": torch.full((64,), torch.nan)}), "damaged"),
+        (lambda path: rewritten(path, {"finest.write.bias": torch.full((64,), torch.nan)}), "damaged"),
     ],
 )
 def test_unusable_weights_are_named_with_the_cause(spoil, cause, tmp_path):

@@ -60,6 +60,8 @@ class Aligner:
                     whole = fit_global(compare(level, image, whole, None, noise).equations, level.blocks, whole)
         local = None
         for depth, (level, image) in enumerate(coarse):
+            if local is None and depth == len(coarse) - 1 > 3:
+                break  # in a large, still picture, this costliest search finds little that the steps below do not
             local = search(level, image, whole, local, noise, depth)
 
         level = self.levels[0]

@@ -4,10 +4,8 @@ import atexit
 import ctypes
 import gc
 import io
-import os
 import signal
 import sys
-from pathlib import Path
 
 import click
 from PIL import Image
@@ -50,8 +48,6 @@ commands.add_command(bench)
 def _tune_allocator() -> None:
     """Make glibc reuse tiles' buffers instead of faulting them in anew, and share one heap among the threads."""
     if sys.platform == "linux":
-        if Path("/sys/kernel/mm/transparent_hugepage").exists():  # without them, torch would warn
-            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for large tensors
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # from malloc.h
         for option, value in ((trim_threshold, 2**30), (mmap_threshold, 2**25), (arena_max, 1)):
             ctypes.CDLL(None).mallopt(option, value)

@@ -46,9 +46,10 @@ class Sums:
 
     def pulls(self, image: Tensor, reach: Tensor) -> Tensor:
         """What is finer than the grid: each cell's error over all colours, and its moments in x and y, as 3 planes."""
-        errors = self._errors(image) * reach
-        leverage = errors / (self.weight / 3 + 0.01)
-        return torch.stack([each.sum(1) for each in (errors, leverage * self.offset_x, leverage * self.offset_y)], 1)
+        errors = self._errors(image).mul_(reach)
+        leverage = errors / (self.weight / 3).add_(0.01)
+        red, green, blue = errors.split(1, 1)
+        return torch.cat([(red + green).add_(blue), dot(leverage, self.offset_x), dot(leverage, self.offset_y)], 1)
 
     def _errors(self, image: Tensor) -> Tensor:
         return cell_errors(aperture(image).clamp(max=self.clip), self.weight, self.value, self.offset_x, self.offset_y)
@@ -59,6 +60,11 @@ def cell_errors(seen: Tensor, weight: Tensor, value: Tensor, offset_x: Tensor, o
     along_x, along_y = differences(seen)
     errors = torch.addcmul(value, weight, seen[..., 1:-1, 1:-1], value=-1)
     return errors.addcmul_(offset_x, along_x, value=-SLOPE).addcmul_(offset_y, along_y, value=-SLOPE)
+
+
+def dot(first: Tensor, second: Tensor) -> Tensor:
+    """Over the colours: (B, 3, H, W) to (B, 1, H, W)."""
+    return (first[:, :1] * second[:, :1]).addcmul_(first[:, 1:2], second[:, 1:2]).addcmul_(first[:, 2:], second[:, 2:])
 
 
 def aperture(image: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Grids of output pixels, and resampling onto them."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,7 @@ def _resample_rows(image: Tensor, scale: float, axis: Axis) -> Tensor:
     start, step, height = axis.start * scale, axis.step * scale, image.shape[-2]
     if abs(step - 1) < 1e-9 and abs(start - round(start)) < 1e-6 and 0 <= round(start) <= height - axis.length:
         return image[..., round(start) : round(start) + axis.length, :]
-    edges = start + step * np.arange(axis.length + 1)[:, None]
-    rows = np.floor(edges[:-1]).astype(int) + np.arange(-2, math.ceil(step) + 3)
-    weights = (_included(edges[1:] - rows) - _included(edges[:-1] - rows)) / step
+    rows, weights = _taps(round(start, 7), step, axis.length)
     planes = math.prod(image.shape[:-2])
     index = torch.from_numpy(rows.clip(0, height - 1) + height * np.arange(planes)[:, None, None]).flatten(0, 1)
     shares = torch.from_numpy(weights).to(image.dtype).repeat(planes, 1)
@@ -71,6 +70,14 @@ def _resample_rows(image: Tensor, scale: float, axis: Axis) -> Tensor:
         mode="sum",
     )
     return mixed.view(*image.shape[:-2], axis.length, -1)
+
+
+@lru_cache(256)  # most tiles have the same
+def _taps(start: float, step: float, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each new row, the old rows that it draws on, and their weights."""
+    edges = start + step * np.arange(length + 1)[:, None]
+    rows = np.floor(edges[:-1]).astype(int) + np.arange(-2, math.ceil(step) + 3)
+    return rows, (_included(edges[1:] - rows) - _included(edges[:-1] - rows)) / step
 
 
 def _included(distance: np.ndarray) -> np.ndarray:

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from burstzoom.imaging.filters import blur, enlarge, pool, roughness
-from burstzoom.imaging.formation import Sums, aperture, cell_errors, spread
+from burstzoom.imaging.formation import Sums, aperture, cell_errors, dot, spread
 
 # These are fitted to simulated bursts by back-propagation. Conjugate gradients would take their steps from the whole
 # tile, so tiles would disagree.
-STEPS = (2.87, 1.43)
-LUMA, LUMA_PER_NOISE = 0.05, 133  # λ, the weight of a smooth luma, and how it grows in a noisy burst
-COLOUR, COLOUR_PER_NOISE = 0.01, 89  # likewise the weight of the local mean colour
+STEPS, STEP_SIZE = 2, 2.28
+LUMA, LUMA_PER_NOISE = 0.09, 410  # λ, the weight of a smooth luma, and how it grows in a noisy burst
+COLOUR, COLOUR_PER_NOISE = 0.008, 82  # likewise the weight of the local mean colour
 TINT_POWER = 0.93
 
 
@@ -41,31 +41,27 @@ def tint_of(level: Tensor, floor: Tensor) -> Tensor:
 
 @torch.no_grad()
 def solve_linear(sums: Sums) -> Solution:
-    """Take turns: colour is a local mean of what luma leaves, and luma descends ½‖y − Ax‖²_W + ½λ‖∇luma‖²."""
+    """Colour is a local mean of what a first luma leaves. Then luma descends ½‖y − Ax‖²_W + ⅛λ‖∇luma‖²."""
     pixel_weight, pixel_value = pool(sums.weight, 2), pool(sums.value, 2)
     level, coverage = local_mean(pixel_value, pixel_weight, 2)
     grey, coarse_tint = level.mean(1, keepdim=True), tint_of(level, 1.2 * sums.noise + 1e-4)
     backdrop, tint = enlarge(level, 4), enlarge(coarse_tint, 4)
 
     tinted, squared = sums.weight * tint, tint.square()
-    weight, value = _dot(tinted, tint), _dot(sums.value, tint)
-    offsets = _dot(sums.offset_x, squared), _dot(sums.offset_y, squared)
+    weight, value = dot(tinted, tint), dot(sums.value, tint)
+    offsets = dot(sums.offset_x, squared), dot(sums.offset_y, squared)
     density = spread(weight)
-    luma = enlarge(grey, 4).addcdiv(spread(value - _dot(tinted, backdrop)), density + 0.05)
+    luma = enlarge(grey, 4).addcdiv(spread(value - dot(tinted, backdrop)), density + 0.05)
 
-    luma_prior, colour_prior = LUMA + LUMA_PER_NOISE * sums.noise, COLOUR + COLOUR_PER_NOISE * sums.noise
-    usual_colour = enlarge((level - coarse_tint * grey) * colour_prior, 2)
-    colour_weight = blur(pixel_weight).add_(colour_prior)
-    density += 0.03 + 10 * luma_prior
-    for step in STEPS:
-        seen = aperture(luma)
-        left_over = pixel_value - pool(tinted * seen[..., 1:-1, 1:-1], 2)
-        colour = enlarge(blur(left_over).add_(usual_colour).div_(colour_weight), 2)
-        errors = cell_errors(seen, weight, value - _dot(tinted, colour), *offsets)
-        luma.addcdiv_(spread(errors).addcmul_(roughness(luma), -4 * luma_prior), density, value=step)
-    return Solution(torch.addcmul(colour, tint, luma), level, backdrop, coverage)
+    colour_prior = COLOUR + COLOUR_PER_NOISE * sums.noise
+    left_over = blur(pixel_value - pool(tinted * aperture(luma)[..., 1:-1, 1:-1], 2))
+    left_over += enlarge((level - coarse_tint * grey) * colour_prior, 2)
+    colour = enlarge(left_over.div_(blur(pixel_weight).add_(colour_prior)), 2)
 
-
-def _dot(first: Tensor, second: Tensor) -> Tensor:
-    """Over the colours."""
-    return (first[:, :1] * second[:, :1]).addcmul_(first[:, 1:2], second[:, 1:2]).addcmul_(first[:, 2:], second[:, 2:])
+    luma_prior = LUMA + LUMA_PER_NOISE * sums.noise
+    value -= dot(tinted, colour)
+    density += 0.04 + 6.8 * luma_prior
+    for _ in range(STEPS):
+        misfit = spread(cell_errors(aperture(luma), weight, value, *offsets))
+        luma.addcdiv_(misfit.addcmul_(roughness(luma), -luma_prior), density, value=STEP_SIZE)
+    return Solution(colour.addcmul(tint, luma), level, backdrop, coverage)

@@ -85,7 +85,7 @@ class Survey:
         # The likely reference comes first, so that its matches are at hand.
         means = [float(look.brightness.mean().abs()) + 1e-9 for look in self.looks]
         guesses = [Match(GlobalMotion(area.height, area.width), mean / min(means), 1) for mean in means]
-        likely = choose_reference(guesses, [self.sharpness(i, each.gain, area) for i, each in enumerate(guesses)])
+        likely = choose_reference(guesses, [self.sharpness(index, 1, area) for index in range(count)])
         for index in dict.fromkeys((likely, count // 2, 0, count - 1, count // 4)):
             tried[index] = self.matches(index)
             if 2 * sum(each.likeness > ALIKE for each in tried[index]) > count:
