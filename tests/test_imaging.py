@@ -1,16 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
 
-from burstzoom.frame import BAYER
+from burstzoom.frame import BAYER, FULL_COLOUR
 from burstzoom.imaging.filters import blur, dilate, enlarge, pool, repeat, roughness
 from burstzoom.imaging.formation import MOST_FRAMES, accumulate, aperture, spread
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Axis, Grid, resample
-from burstzoom.imaging.warp import enlarge_flow
-from burstzoom.methods.base import unfold_blocks
+from burstzoom.imaging.warp import enlarge_flow, lattice
+from burstzoom.methods.base import relu_, unfold_blocks
 from burstzoom.methods.linear import solve_linear
+from burstzoom.methods.neural_warp import FourierWarp
 
 
 def random(*shape, seed=0, dtype=torch.float32):
@@ -29,11 +32,19 @@ def test_filters_agree_with_torchs_own():
     padded, taps = F.pad(image, (1,) * 4, "replicate"), torch.tensor([0.25, 0.5, 0.25])
     torch.testing.assert_close(blur(image), F.conv2d(padded, taps.outer(taps).expand(3, 1, 3, 3), groups=3))
     torch.testing.assert_close(pool(image, 4), F.avg_pool2d(image, 4))
-    torch.testing.assert_close(enlarge(image, 4), F.interpolate(image, scale_factor=4, mode="bilinear"))
+    for factor in (2, 4):
+        torch.testing.assert_close(enlarge(image, factor), F.interpolate(image, scale_factor=factor, mode="bilinear"))
     torch.testing.assert_close(repeat(image, 2, (24, 40)), F.interpolate(image, scale_factor=2))
     torch.testing.assert_close(dilate(image), F.max_pool2d(padded, 3, 1))
-    features = random(2, 48, 3, 5).contiguous(memory_format=torch.channels_last)
-    torch.testing.assert_close(unfold_blocks(features, 4), F.pixel_shuffle(features, 4))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("training", [False, True])
+def test_layers_that_move_bits_agree_with_torchs_own(dtype, training):
+    features = (random(2, 64, 3, 5) - 0.5).to(dtype, memory_format=torch.channels_last).requires_grad_(training)
+    assert torch.equal(relu_(features.clone()), features.relu())
+    for side in (2, 4, 8):
+        assert torch.equal(unfold_blocks(features, side), F.pixel_shuffle(features, side).float())
 
 
 def test_roughness_is_the_gradient_of_the_squared_differences():
@@ -62,6 +73,30 @@ def test_sums_agree_with_a_loop_over_samples():
             expected[:, BAYER[site, 0, 0], cell[1], cell[0]] += float(trust[0, frame, 0, row, column]) * np.array(terms)
     sums = accumulate(patch_of(values, flow, trust))
     np.testing.assert_allclose(torch.cat([sums.weight, sums.value, sums.offset_x, sums.offset_y]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("colours", [BAYER, FULL_COLOUR])
+def test_summing_by_quad_agrees_with_summing_by_sample(colours):
+    patch = patch_of(random(1, 3, len(colours), 7, 8), 3 * random(1, 3, 2, 5, 6, seed=2) - 1, random(1, 3, 1, 5, 6))
+    by_quad = replace(patch.groups[0], colours=torch.from_numpy(colours))
+    by_sample = replace(by_quad, colours=by_quad.colours.expand_as(by_quad.values))
+    torch.testing.assert_close(*(vars(accumulate(replace(patch, groups=[each]))) for each in (by_quad, by_sample)))
+
+
+def test_texture_on_a_coloured_surface_scales_with_each_colour():
+    shading = 0.6 + 0.4 * torch.sin(1.4 * torch.arange(32.0)).expand(32, 32)
+    colour = torch.tensor([0.8, 0.2, 0.2, 0.1]).view(4, 1, 1)
+    values = (F.pixel_unshuffle(shading[None], 2) * colour)[None, None]
+    red, green, _ = solve_linear(accumulate(patch_of(values, torch.zeros(1, 1, 2, 16, 16)))).image[0, :, 8:-8, 8:-8]
+    assert red.std() > 0.1
+    assert red.std() / green.std() == pytest.approx(4, rel=0.25)
+
+
+def test_bounded_waves_stay_smooth_however_strong_the_features():
+    torch.manual_seed(0)
+    warp, features, at = FourierWarp(8, 2), 1e4 * random(1, 8, 4, 4), lattice(4, 4, "cpu")[None] + 0.2
+    waves = warp(features, at, 0.5)
+    assert (warp(features, at + 0.001, 0.5) - waves).abs().max() < 0.03 * waves.abs().max()
 
 
 @pytest.mark.parametrize("frames", [1, 5, 4 * MOST_FRAMES])

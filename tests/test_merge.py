@@ -30,7 +30,7 @@ from bursts import (
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from burstzoom.data.synthetic import X_TRANS
-from burstzoom.frame import FULL_COLOUR, MONOCHROME
+from burstzoom.frame import BAYER, FULL_COLOUR, MONOCHROME
 from burstzoom.imaging.finish import Finish
 from burstzoom.imaging.resample import Grid
 from burstzoom.pipeline import render
@@ -157,7 +157,8 @@ def test_running_out_of_memory_goes_on_with_smaller_tiles(monkeypatch, notes):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_tile_stays_on_its_device_and_never_waits_for_it(method):
+@pytest.mark.parametrize("colours", [BAYER, X_TRANS])
+def test_a_tile_stays_on_its_device_and_never_waits_for_it(method, colours):
     """Tensors on the meta device hold no data, so reading one back fails; the mode finds any left on the CPU."""
 
     class OneDevice(TorchDispatchMode):
@@ -166,7 +167,7 @@ def test_a_tile_stays_on_its_device_and_never_waits_for_it(method):
             assert len(devices) < 2, function
             return function(*args, **kwargs or {})
 
-    meta, planned = torch.device("meta"), plan(shoot(leaves(), 3))
+    meta, planned = torch.device("meta"), plan(shoot(leaves(), 3, colours=colours))
     layers = [replace(each, source=replace(each.source, device=meta)) for each in planned.stack.layers]
     planned = replace(planned, stack=replace(planned.stack, layers=layers))
     with torch.no_grad(), OneDevice():
