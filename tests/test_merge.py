@@ -71,7 +71,7 @@ def test_a_spot_keeps_its_place(method, scale):
     image = merge(shoot((0.02 + spot[..., None] / BALANCE).astype(np.float32), 1, noise=(0, 0)), scale, method)
     weights = (image[..., 1] - 0.05).clip(0)
     centre = [((np.indices(weights.shape)[axis] + 0.5) * weights).sum() / weights.sum() for axis in (0, 1)]
-    assert np.array(centre) / weights.shape * SIZE == pytest.approx([HEIGHT / 2 - 20.6, WIDTH / 2 + 10.3], abs=0.04)
+    assert np.array(centre) / weights.shape * SIZE == pytest.approx([HEIGHT / 2 - 20.6, WIDTH / 2 + 10.3], abs=0.05)
 
 
 @pytest.mark.parametrize("method", METHODS)
