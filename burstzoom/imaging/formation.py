@@ -48,8 +48,7 @@ class Sums:
         """What is finer than the grid: each cell's error over all colours, and its moments in x and y, as 3 planes."""
         errors = self._errors(image).mul_(reach)
         leverage = errors / (self.weight / 3).add_(0.01)
-        red, green, blue = errors.split(1, 1)
-        return torch.cat([(red + green).add_(blue), dot(leverage, self.offset_x), dot(leverage, self.offset_y)], 1)
+        return torch.cat([sum_colours(errors), dot(leverage, self.offset_x), dot(leverage, self.offset_y)], 1)
 
     def _errors(self, image: Tensor) -> Tensor:
         return cell_errors(aperture(image).clamp(max=self.clip), self.weight, self.value, self.offset_x, self.offset_y)
@@ -60,6 +59,12 @@ def cell_errors(seen: Tensor, weight: Tensor, value: Tensor, offset_x: Tensor, o
     along_x, along_y = differences(seen)
     errors = torch.addcmul(value, weight, seen[..., 1:-1, 1:-1], value=-1)
     return errors.addcmul_(offset_x, along_x, value=-SLOPE).addcmul_(offset_y, along_y, value=-SLOPE)
+
+
+def sum_colours(image: Tensor) -> Tensor:
+    """(B, 3, H, W) to (B, 1, H, W)."""
+    red, green, blue = image.split(1, 1)
+    return (red + green).add_(blue)
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:

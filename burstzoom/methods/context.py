@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from burstzoom.imaging.filters import blur, enlarge, pool
-from burstzoom.imaging.formation import Sums, spread
+from burstzoom.imaging.formation import Sums, spread, sum_colours
 from burstzoom.imaging.patch import Patch
 from burstzoom.methods.linear import Solution, tint_of
 
@@ -35,8 +35,7 @@ def describe(solution: Solution, sums: Sums, patch: Patch) -> Context:
     variance = patch.balance * (patch.shot * level + patch.balance * patch.read)
     sigma = (variance * sums.share / (4 * solution.coverage + 0.1)).sqrt()
     detail = solution.image - solution.backdrop
-    red, green, blue = detail.split(1, 1)
-    contrast = blur(pool((red + green).add_(blue).square_(), 4), 2) / 9
+    contrast = blur(pool(sum_colours(detail).square_(), 4), 2) / 9
     expected = 0.03 * (blur(level.mean(1, keepdim=True)) * contrast).sqrt()  # between what is there and what is usual
     unit = (expected + blur(sigma.square().mean(1, keepdim=True)) + 1e-10).sqrt()
     grey = level.mean(1, keepdim=True) + unit
