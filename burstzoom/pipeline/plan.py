@@ -93,7 +93,8 @@ def plan_merge(
     sharpness = [
         survey.sharpness(index, matches[index].gain, _quads(regions[index], gauge, 0)) for index in range(len(frames))
     ]
-    chosen = choose_reference(matches, sharpness) if reference is None else reference
+    gains = {index: each.gain for index, each in enumerate(matches) if each.likeness > ALIKE}
+    chosen = choose_reference(gains, sharpness) if reference is None else reference
     if chosen != anchor:
         matches = survey.matches(chosen)
 

@@ -1,7 +1,7 @@
 """A first look at every frame, before any is aligned: its exposure, its sharpness, and whether it belongs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -83,9 +83,8 @@ class Survey:
         """A frame that most others resemble, and their matches with it."""
         count, tried, area = len(self.sources), {}, self.sources[0].area._replace(x=0, y=0)
         # The likely reference comes first, so that its matches are at hand.
-        means = [float(look.brightness.mean().abs()) + 1e-9 for look in self.looks]
-        guesses = [Match(GlobalMotion(area.height, area.width), mean / min(means), 1) for mean in means]
-        likely = choose_reference(guesses, [self.sharpness(index, 1, area) for index in range(count)])
+        means = {index: float(look.brightness.mean().abs()) + 1e-9 for index, look in enumerate(self.looks)}
+        likely = choose_reference(means, [self.sharpness(index, 1, area) for index in range(count)])
         for index in dict.fromkeys((likely, count // 2, 0, count - 1, count // 4)):
             tried[index] = self.matches(index)
             if 2 * sum(each.likeness > ALIKE for each in tried[index]) > count:
@@ -125,9 +124,7 @@ class Survey:
         return float(contrast.topk(count).values.mean(1).clamp(min=1e-12).prod() ** 0.25)
 
 
-def choose_reference(matches: Sequence[Match], sharpness: Sequence[float]) -> int:
-    """The sharpest frame of the scene; in a bracket, of the shortest exposure, which has the highlights."""
-    alike = [index for index, each in enumerate(matches) if each.likeness > ALIKE]
-    shortest = min(matches[index].gain for index in alike)
-    candidates = [index for index in alike if matches[index].gain < SAME_EXPOSURE * shortest]
-    return candidates[int(np.argmax([sharpness[index] for index in candidates]))]
+def choose_reference(gains: Mapping[int, float], sharpness: Sequence[float]) -> int:
+    """The sharpest of the frames in `gains`; in a bracket, of the shortest exposure, which has the highlights."""
+    shortest = min(gains.values())
+    return max((index for index, gain in gains.items() if gain < SAME_EXPOSURE * shortest), key=sharpness.__getitem__)
