@@ -107,7 +107,7 @@ class BurstM(Method):
 
         hints = Hints(*(resample(each, 2, grid) for each in Hints.of(context.detail, sums, context)))
         facts = at_queries(F.pad(context.facts, (0, 0, 0, 0, 0, 1), value=grid.scale - 2.5))
-        known = self.read(hints, self.read_facts(to_features(facts)))
+        known = self.read(hints.detail, hints.misfit, self.read_facts(to_features(facts)))
         change = self.correct(hints, self.decoder(self.blender(to_features(merged), known)))
         image = torch.addcmul(resample(solution.image, 2, grid), change, resample(context.unit, 2, grid))
         return image / patch.balance, photometric

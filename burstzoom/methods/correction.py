@@ -29,8 +29,8 @@ class Reader(nn.Module):
         super().__init__()
         self.detail, self.misfit = Conv(3, width, size, stride=side), Conv(3, width, size, stride=side)
 
-    def forward(self, hints: Hints, state: Tensor) -> Tensor:
-        return self.detail(hints.detail.to(state.dtype)).add_(self.misfit(hints.misfit.to(state.dtype))).add_(state)
+    def forward(self, detail: Tensor, misfit: Tensor, state: Tensor) -> Tensor:
+        return self.detail(detail.to(state.dtype)).add_(self.misfit(misfit.to(state.dtype))).add_(state)
 
 
 class Writer(nn.Module):

@@ -63,7 +63,7 @@ class _Stage(nn.Module):
         self.read, self.blocks, self.write = Reader(width, 4, 4), blocks, Writer(width, 4)
 
     def forward(self, hints: Hints, state: Tensor) -> tuple[Tensor, Tensor]:
-        state = self.blocks(self.read(hints, state))
+        state = self.blocks(self.read(hints.detail, hints.misfit, state))
         return state, self.write(hints, state).add_(hints.detail)
 
 
@@ -72,12 +72,11 @@ class _Finest(nn.Module):
 
     def __init__(self, width: int, blocks: int) -> None:
         super().__init__()
-        self.detail, self.pulls = Conv(3, width, 4, stride=4), Conv(3, width, 4, stride=4)
+        self.read = Reader(width, 4, 4)
         self.blocks, self.write = _blocks(width, blocks), Conv(width, 8 * 8, 1, gain=0)
 
     def forward(self, detail: Tensor, pulls: Tensor, state: Tensor) -> Tensor:
-        state = self.detail(detail.to(state.dtype)).add_(self.pulls(pulls.to(state.dtype))).add_(state)
-        return unfold_blocks(self.write(self.blocks(state)) * 0.5, 8)
+        return unfold_blocks(self.write(self.blocks(self.read(detail, pulls, state))) * 0.5, 8)
 
 
 class _Coarse(nn.Module):
