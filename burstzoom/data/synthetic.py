@@ -31,7 +31,7 @@ MOSAICS, MOSAIC_SHARES = (BAYER, X_TRANS, FULL_COLOUR, MONOCHROME), (0.89, 0.05,
 
 
 class Synthetic:
-    """Batches of `bursts` bursts. `sizes` lists the scales to draw from, each with a side in sensor pixels."""
+    """Batches of `bursts` bursts. `sizes` lists the scales to take in turn, each with a side in sensor pixels."""
 
     def __init__(
         self, photos: Photos, device: torch.device, bursts: int, sizes: Sequence[tuple[float, int]], frames: range
@@ -39,7 +39,7 @@ class Synthetic:
         self.photos, self.device, self.bursts, self.sizes, self.frames = photos, device, bursts, sizes, frames
 
     def batch(self, rng: np.random.Generator, step: int) -> Batch:
-        scale, side = self.sizes[int(rng.integers(len(self.sizes)))]
+        scale, side = self.sizes[step % len(self.sizes)]  # alike in all processes, so that none waits for another
         # One burst length is forced only on the published BurstM, which also knows no mosaic but Bayer's.
         mosaic = MOSAICS[rng.choice(len(MOSAICS), p=MOSAIC_SHARES)] if len(self.frames) > 1 else BAYER
         frames = round(
@@ -86,8 +86,9 @@ class Camera:
         if monochrome:
             balance[:], matrix[:], to_camera[:] = 1, np.eye(3), (0.25, 0.6, 0.15)
 
-        light = self._light(pictures, side, to_camera * (brightness[:, None] / balance)[..., None])
-        light = light[:, 1:2].expand_as(light) if monochrome else light
+        light, ideal = self._light(pictures, side, to_camera * (brightness[:, None] / balance)[..., None])
+        if monochrome:
+            light = ideal = light[:, 1:2].expand_as(light)
         flow, known_flow, trust = self._motion(frames, quads)
         colours = self._colours(mosaic, frames, quads)
         gain = self._exposures(frames)
@@ -110,40 +111,53 @@ class Camera:
             monochrome,
         )
         grid = Grid.covering(side, side, scale)
-        truth = resample(light, OVERSAMPLE, Grid(*(axis.moved(MARGIN_PX) for axis in grid)))
+        truth = resample(ideal, OVERSAMPLE, Grid(*(axis.moved(MARGIN_PX) for axis in grid)))
         lift = np.maximum(1, 0.5 / brightness) ** self.rng.uniform(0.6, 1, self.bursts)
         return Batch(patch, grid, truth, self._tensor(matrix * (lift[:, None] * balance)[:, None], 3))
 
-    def _light(self, pictures: Sequence[np.ndarray], side: int, camera_from_srgb: np.ndarray) -> Tensor:
-        """The light on the sensor, with a margin: (B, 3, H, W) camera RGB at OVERSAMPLE."""
+    def _light(self, pictures: Sequence[np.ndarray], side: int, camera_from_srgb: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The light on the sensor, and its ideal, in which the lens draws every colour as sharply as green.
+
+        Both are (B, 3, H, W) camera RGB at OVERSAMPLE, with a margin.
+        """
         size = OVERSAMPLE * (side + 2 * MARGIN_PX)
         plain = self._sometimes(0.2)  # most of a real frame is far less detailed than a shrunk photograph
         crops = np.stack([self._crop(picture, size, 1 if each else 3) for picture, each in zip(pictures, plain)])
         curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
-        bursts = []
+        lights, ideals = [], []
         for crop, matrix, soft in zip(
             torch.from_numpy(crops).to(self.device), self._tensor(camera_from_srgb, 3), plain
         ):
             contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
             linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
-            light = (matrix.clamp(min=0) @ linear).view(3, size, size)
+            light = ideal = (matrix.clamp(min=0) @ linear).view(3, size, size)
             chance = self.rng.random()
             if soft and chance < 0.7:
-                light = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.5, 2))
+                light, ideal = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.5, 2))
             elif chance < 0.25:
-                light = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.15, 1.1))
+                light, ideal = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.15, 1.1))
             elif chance < 0.4:
-                light = light.lerp(blur(light, 2), -self.rng.random()).relu_()
-            bursts.append(light)
-        return torch.stack(bursts)
+                light = ideal = light.lerp(blur(light, 2), -self.rng.random()).relu_()
+            lights.append(light)
+            ideals.append(ideal)
+        return torch.stack(lights), torch.stack(ideals)
 
-    def _defocus(self, light: Tensor, sigma: float) -> Tensor:
-        """A Gaussian blur of a square image. Many lenses draw each colour a little apart, and more or less sharply."""
-        fringing = self.rng.random() * (self.wild and self.rng.random() < 0.5) * np.array([1, 0, 1])
-        sigmas = self._tensor(sigma * np.exp(self.rng.normal(0.1, 0.3, 3) * fringing), 2)
-        shifts = self._tensor(self.rng.normal(0, 0.3 * OVERSAMPLE, (2, 3)) * fringing, 3)
+    def _defocus(self, light: Tensor, sigma: float) -> tuple[Tensor, Tensor]:
+        """The image behind a soft lens, and its ideal. Many lenses draw red and blue a little aside, and less sharply.
+
+        The ideal keeps the shifts, because a lens profile will undo them.
+        """
+        fringing = self.rng.random() * (self.wild and self.rng.random() < 0.6) * np.array([1, 0, 1])
+        shifts = self.rng.normal(0, 0.3 * OVERSAMPLE, (2, 3)) * fringing
+        ideal = self._gaussian(light, np.full(3, sigma), shifts)
+        sigmas = sigma * np.exp(self.rng.normal(0.3, 0.3, 3) * fringing)
+        return self._gaussian(light, sigmas, shifts) if fringing.any() else ideal, ideal
+
+    def _gaussian(self, light: Tensor, sigmas: np.ndarray, shifts: np.ndarray) -> Tensor:
+        """A square image with each colour blurred and shifted in its own way."""
         side = light.shape[-1]
-        distances = (torch.arange(1 - side, side, device=self.device) + shifts) / sigmas
+        places = torch.arange(1 - side, side, device=self.device) + self._tensor(shifts, 3)
+        distances = places / self._tensor(sigmas, 2)
         kernels = distances.square().clamp(max=40).mul(-0.5).exp().unfold(-1, side, 1).contiguous().flip(-2)
         down, across = kernels / kernels.sum(-1, keepdim=True)
         return down @ light @ across.mT

@@ -20,7 +20,7 @@ ERROR_QUADS = 0.01, 0.08  # the range of the error of a frame's shift, along eac
 
 @dataclass(frozen=True)
 class SyntheticBurst:
-    """Batches of `bursts` bursts. `sizes` lists the scales to draw from, each with a side in sensor pixels.
+    """Batches of `bursts` bursts. `sizes` lists the scales to take in turn, each with a side in sensor pixels.
 
     Frames come as alignment would hand them over, or, for a method that `aligns_alone`, as the generator makes them.
     """
@@ -33,7 +33,7 @@ class SyntheticBurst:
 
     def batch(self, rng: np.random.Generator, step: int) -> Batch:
         pictures = [_turned(self.photos.pick(rng, step), rng) for _ in range(self.bursts)]
-        return self._shoot(pictures, rng, *self.sizes[int(rng.integers(len(self.sizes)))])
+        return self._shoot(pictures, rng, *self.sizes[step % len(self.sizes)])
 
     def validation(self, count: int) -> list[Batch]:
         rng, pictures = np.random.default_rng(0), cycle(self.photos.held_out())

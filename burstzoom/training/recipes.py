@@ -44,7 +44,7 @@ def halved(step: int, done: float) -> float:
 
 @dataclass(frozen=True)
 class Recipe:
-    sizes: tuple[tuple[float, int], ...]  # (scale, side in sensor pixels), one drawn for each step
+    sizes: tuple[tuple[float, int], ...]  # (scale, side in sensor pixels), taken in turn
     frames: range = range(1, 31)
     batch: int = 8
     steps: int = 20_000
