@@ -74,19 +74,21 @@ class Camera:
         brightness = np.where(
             self._sometimes(0.17), self._spread(np.minimum(0.003 + 8 * shot, 0.3), 0.3), self._spread(0.3, 1)
         )
-        brightness = np.where(self._sometimes(0.11), self._spread(1.3, 12), brightness)
+        glowing = self._sometimes(0.06)  # neon and stained glass: pure colours, dark and blown side by side
+        brightness = np.where(glowing | self._sometimes(0.08), self._spread(1.3, 12), brightness)
+        contrast = np.where(glowing, self._spread(1.5, 3), np.where(self._sometimes(0.2), self._spread(1, 1.8), 1))
         balance = np.stack([self._spread(1.3, 2.7), np.ones(self.bursts), self._spread(1.2, 2.5)], 1)
         matrix = np.eye(3) + self._spread(0.6, 1.3)[:, None, None] * (TYPICAL_MATRIX - np.eye(3))
         matrix += self.rng.normal(0, 0.04, matrix.shape)
         matrix /= matrix.sum(2, keepdims=True)
         to_camera = np.linalg.inv(matrix)
-        to_camera[self._sometimes(0.08)] = np.eye(3)  # colours beyond sRGB: lamps, stained glass
+        to_camera[glowing | self._sometimes(0.05)] = np.eye(3)  # colours beyond sRGB
         developed = self._sometimes(0.7 * (mosaic is FULL_COLOUR))  # a TIFF or JPEG, not a linear DNG
         balance[developed], matrix[developed], to_camera[developed] = 1, np.eye(3), np.eye(3)
         if monochrome:
             balance[:], matrix[:], to_camera[:] = 1, np.eye(3), (0.25, 0.6, 0.15)
 
-        light, ideal = self._light(pictures, side, to_camera * (brightness[:, None] / balance)[..., None])
+        light, ideal = self._light(pictures, side, contrast, to_camera * (brightness[:, None] / balance)[..., None])
         if monochrome:
             light = ideal = light[:, 1:2].expand_as(light)
         flow, known_flow, trust = self._motion(frames, quads)
@@ -115,7 +117,9 @@ class Camera:
         lift = np.maximum(1, 0.5 / brightness) ** self.rng.uniform(0.6, 1, self.bursts)
         return Batch(patch, grid, truth, self._tensor(matrix * (lift[:, None] * balance)[:, None], 3))
 
-    def _light(self, pictures: Sequence[np.ndarray], side: int, camera_from_srgb: np.ndarray) -> tuple[Tensor, Tensor]:
+    def _light(
+        self, pictures: Sequence[np.ndarray], side: int, contrast: np.ndarray, camera_from_srgb: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
         """The light on the sensor, and its ideal, in which the lens draws every colour as sharply as green.
 
         Both are (B, 3, H, W) camera RGB at OVERSAMPLE, with a margin.
@@ -125,11 +129,10 @@ class Camera:
         crops = np.stack([self._crop(picture, size, 1 if each else 3) for picture, each in zip(pictures, plain)])
         curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
         lights, ideals = [], []
-        for crop, matrix, soft in zip(
-            torch.from_numpy(crops).to(self.device), self._tensor(camera_from_srgb, 3), plain
+        for crop, power, matrix, soft in zip(
+            torch.from_numpy(crops).to(self.device), contrast.tolist(), self._tensor(camera_from_srgb, 3), plain
         ):
-            contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
-            linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
+            linear = (curve**power).index_select(0, crop.flatten().int()).view(3, -1)
             light = ideal = (matrix.clamp(min=0) @ linear).view(3, size, size)
             chance = self.rng.random()
             if soft and chance < 0.7:
