@@ -76,7 +76,6 @@ class Camera:
         )
         glowing = self._sometimes(0.06)  # neon and stained glass: pure colours, dark and blown side by side
         brightness = np.where(glowing | self._sometimes(0.08), self._spread(1.3, 12), brightness)
-        contrast = np.where(glowing, self._spread(1.5, 3), np.where(self._sometimes(0.2), self._spread(1, 1.8), 1))
         balance = np.stack([self._spread(1.3, 2.7), np.ones(self.bursts), self._spread(1.2, 2.5)], 1)
         matrix = np.eye(3) + self._spread(0.6, 1.3)[:, None, None] * (TYPICAL_MATRIX - np.eye(3))
         matrix += self.rng.normal(0, 0.04, matrix.shape)
@@ -88,7 +87,7 @@ class Camera:
         if monochrome:
             balance[:], matrix[:], to_camera[:] = 1, np.eye(3), (0.25, 0.6, 0.15)
 
-        light, ideal = self._light(pictures, side, contrast, to_camera * (brightness[:, None] / balance)[..., None])
+        light, ideal = self._light(pictures, side, glowing, to_camera * (brightness[:, None] / balance)[..., None])
         if monochrome:
             light = ideal = light[:, 1:2].expand_as(light)
         flow, known_flow, trust = self._motion(frames, quads)
@@ -118,7 +117,7 @@ class Camera:
         return Batch(patch, grid, truth, self._tensor(matrix * (lift[:, None] * balance)[:, None], 3))
 
     def _light(
-        self, pictures: Sequence[np.ndarray], side: int, contrast: np.ndarray, camera_from_srgb: np.ndarray
+        self, pictures: Sequence[np.ndarray], side: int, glowing: np.ndarray, camera_from_srgb: np.ndarray
     ) -> tuple[Tensor, Tensor]:
         """The light on the sensor, and its ideal, in which the lens draws every colour as sharply as green.
 
@@ -129,32 +128,39 @@ class Camera:
         crops = np.stack([self._crop(picture, size, 1 if each else 3) for picture, each in zip(pictures, plain)])
         curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
         lights, ideals = [], []
-        for crop, power, matrix, soft in zip(
-            torch.from_numpy(crops).to(self.device), contrast.tolist(), self._tensor(camera_from_srgb, 3), plain
+        for crop, matrix, soft, glows in zip(
+            torch.from_numpy(crops).to(self.device), self._tensor(camera_from_srgb, 3), plain, glowing
         ):
-            linear = (curve**power).index_select(0, crop.flatten().int()).view(3, -1)
+            contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
+            linear = (
+                (curve ** (contrast + glows * self.rng.uniform(0.5, 1.5)))
+                .index_select(0, crop.flatten().int())
+                .view(3, -1)
+            )
             light = ideal = (matrix.clamp(min=0) @ linear).view(3, size, size)
-            chance = self.rng.random()
-            if soft and chance < 0.7:
-                light, ideal = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.5, 2))
+            chance, fringing = self.rng.random(), self.rng.random() * (self.wild and self.rng.random() < 0.6)
+            if glows and chance < 0.7:  # where a lens's faults show most
+                light, ideal = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.25, 0.8), self.rng.uniform(1, 2.5))
+            elif soft and chance < 0.7:
+                light, ideal = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.5, 2), fringing)
             elif chance < 0.25:
-                light, ideal = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.15, 1.1))
+                light, ideal = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.15, 1.1), fringing)
             elif chance < 0.4:
                 light = ideal = light.lerp(blur(light, 2), -self.rng.random()).relu_()
             lights.append(light)
             ideals.append(ideal)
         return torch.stack(lights), torch.stack(ideals)
 
-    def _defocus(self, light: Tensor, sigma: float) -> tuple[Tensor, Tensor]:
+    def _defocus(self, light: Tensor, sigma: float, fringing: float) -> tuple[Tensor, Tensor]:
         """The image behind a soft lens, and its ideal. Many lenses draw red and blue a little aside, and less sharply.
 
         The ideal keeps the shifts, because a lens profile will undo them.
         """
-        fringing = self.rng.random() * (self.wild and self.rng.random() < 0.6) * np.array([1, 0, 1])
-        shifts = self.rng.normal(0, 0.3 * OVERSAMPLE, (2, 3)) * fringing
+        by_colour = np.array([fringing, 0, fringing])
+        shifts = self.rng.normal(0, 0.3 * OVERSAMPLE, (2, 3)) * by_colour
         ideal = self._gaussian(light, np.full(3, sigma), shifts)
-        sigmas = sigma * np.exp(self.rng.normal(0.3, 0.3, 3) * fringing)
-        return self._gaussian(light, sigmas, shifts) if fringing.any() else ideal, ideal
+        sigmas = sigma * np.exp(self.rng.normal(0.3, 0.3, 3) * by_colour)
+        return self._gaussian(light, sigmas, shifts) if fringing else ideal, ideal
 
     def _gaussian(self, light: Tensor, sigmas: np.ndarray, shifts: np.ndarray) -> Tensor:
         """A square image with each colour blurred and shifted in its own way."""
