@@ -22,6 +22,7 @@ from burstzoom.imaging.warp import lattice, sample
 
 OVERSAMPLE = 4  # scene pixels to a sensor pixel
 MARGIN_PX = 3  # of the sensor, around the reference's view
+MENDED_SHIFT_PX = 0.2  # of red or blue from green. No more, since a lens profile may undo the shift a second time
 TYPICAL_MATRIX = np.array([[1.75, -0.62, -0.13], [-0.18, 1.55, -0.37], [0.02, -0.50, 1.48]])  # camera to sRGB
 X_TRANS_ROWS = np.array(
     [[int(colour) for colour in row] for row in ["110112", "112110", "201021", "112110", "110112", "021201"]]
@@ -119,7 +120,7 @@ class Camera:
     def _light(
         self, pictures: Sequence[np.ndarray], side: int, glowing: np.ndarray, camera_from_srgb: np.ndarray
     ) -> tuple[Tensor, Tensor]:
-        """The light on the sensor, and its ideal, in which the lens draws every colour as sharply as green.
+        """The light on the sensor, and its ideal, in which the lens draws red and blue as it does green.
 
         Both are (B, 3, H, W) camera RGB at OVERSAMPLE, with a margin.
         """
@@ -132,11 +133,8 @@ class Camera:
             torch.from_numpy(crops).to(self.device), self._tensor(camera_from_srgb, 3), plain, glowing
         ):
             contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
-            linear = (
-                (curve ** (contrast + glows * self.rng.uniform(0.5, 1.5)))
-                .index_select(0, crop.flatten().int())
-                .view(3, -1)
-            )
+            contrast += glows * self.rng.uniform(0.5, 1.5)
+            linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
             light = ideal = (matrix.clamp(min=0) @ linear).view(3, size, size)
             chance, fringing = self.rng.random(), self.rng.random() * (self.wild and self.rng.random() < 0.6)
             if glows and chance < 0.7:  # where a lens's faults show most
@@ -152,13 +150,11 @@ class Camera:
         return torch.stack(lights), torch.stack(ideals)
 
     def _defocus(self, light: Tensor, sigma: float, fringing: float) -> tuple[Tensor, Tensor]:
-        """The image behind a soft lens, and its ideal. Many lenses draw red and blue a little aside, and less sharply.
-
-        The ideal keeps the shifts, because a lens profile will undo them.
-        """
+        """The image behind a soft lens, and its ideal. Many lenses draw red and blue aside, and less sharply."""
         by_colour = np.array([fringing, 0, fringing])
         shifts = self.rng.normal(0, 0.3 * OVERSAMPLE, (2, 3)) * by_colour
-        ideal = self._gaussian(light, np.full(3, sigma), shifts)
+        mended = shifts.clip(-MENDED_SHIFT_PX * OVERSAMPLE, MENDED_SHIFT_PX * OVERSAMPLE)
+        ideal = self._gaussian(light, np.full(3, sigma), shifts - mended)
         sigmas = sigma * np.exp(self.rng.normal(0.3, 0.3, 3) * by_colour)
         return self._gaussian(light, sigmas, shifts) if fringing else ideal, ideal
 
