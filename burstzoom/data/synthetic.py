@@ -40,12 +40,12 @@ class Synthetic:
         self.photos, self.device, self.bursts, self.sizes, self.frames = photos, device, bursts, sizes, frames
 
     def batch(self, rng: np.random.Generator, step: int) -> Batch:
-        scale, side = self.sizes[step % len(self.sizes)]  # alike in all processes, so that none waits for another
+        # What decides a step's cost is alike in all processes, so that none waits for another.
+        (scale, side), alike = self.sizes[step % len(self.sizes)], np.random.default_rng(step)
         # One burst length is forced only on the published BurstM, which also knows no mosaic but Bayer's.
-        mosaic = MOSAICS[rng.choice(len(MOSAICS), p=MOSAIC_SHARES)] if len(self.frames) > 1 else BAYER
-        frames = round(
-            rng.triangular(self.frames[0] - 0.49, (2 * self.frames[0] + self.frames[-1]) / 3, self.frames[-1] + 0.49)
-        )
+        mosaic = MOSAICS[alike.choice(len(MOSAICS), p=MOSAIC_SHARES)] if len(self.frames) > 1 else BAYER
+        fewest, most = self.frames[0], self.frames[-1]
+        frames = round(alike.triangular(fewest - 0.49, (2 * fewest + most) / 3, most + 0.49))
         pictures = [self.photos.pick(rng, step) for _ in range(self.bursts)]
         return Camera(rng, self.device, len(pictures), wild=True).shoot(pictures, frames, side, scale, mosaic)
 
