@@ -33,7 +33,7 @@ from burstzoom.data.synthetic import X_TRANS
 from burstzoom.frame import BAYER, FULL_COLOUR, MONOCHROME
 from burstzoom.imaging.finish import Finish
 from burstzoom.imaging.resample import Grid
-from burstzoom.pipeline import render
+from burstzoom.pipeline import patterns, render
 from burstzoom.pipeline.render import Render
 from burstzoom.settings import METHODS
 
@@ -111,25 +111,51 @@ def test_blown_areas_reach_white_in_every_colour_despite_flicker():
     assert np.quantile(merge(frames)[blown], 0.02) > 0.98
 
 
-def disc_burst(travel):
+def disc_burst(subject, background, radius, count):
     y, x = (np.mgrid[:1024, :1024] - 512) / FINE
-    disc = np.dstack([leaves(1), np.hypot(x + 15, y) < 36]).astype(np.float32)
+    disc = np.dstack([subject, np.hypot(x + 15, y) < radius]).astype(np.float32)
     lights = []
-    for number, shift in enumerate(shakes(8)):
-        near = look(disc, shift + travel(number))
-        lights.append(look(leaves(), shift) * (1 - near[..., 3:]) + near[..., :3] * near[..., 3:])
+    for number, shift in enumerate(shakes(count)):
+        near = look(disc, shift + np.array([3.1, 1.3]) * number)
+        lights.append(look(background, shift) * (1 - near[..., 3:]) + near[..., :3] * near[..., 3:])
     return [sense(light, number) for number, light in enumerate(lights)], shrink(lights[0], 2)
 
 
-def test_a_moving_subject_is_followed_and_leaves_no_ghost():
-    frames, truth = disc_burst(lambda number: np.array([3.1, 1.3]) * number)
-    merged, alone = merge(frames), merge(frames[:1])
-    middle = np.s_[HEIGHT - 36 : HEIGHT + 36, WIDTH - 66 : WIDTH + 6]
-    assert psnr(merged, truth, middle) > psnr(alone, truth, middle) + 2.5
+def ghost_db(merged, alone, truth):
     errors = [
         np.square(shown(each) - shown(truth)).reshape(8, 32, 10, 32, 3).mean((1, 3, 4)) for each in (merged, alone)
     ]
-    assert 10 * np.log10((errors[0] / errors[1]).max()) < 2
+    return 10 * np.log10((errors[0] / errors[1]).max())
+
+
+def test_a_moving_subject_is_followed_and_leaves_no_ghost():
+    frames, truth = disc_burst(leaves(1), leaves(), 36, 8)
+    merged, alone = merge(frames), merge(frames[:1])
+    middle = np.s_[HEIGHT - 36 : HEIGHT + 36, WIDTH - 66 : WIDTH + 6]
+    assert psnr(merged, truth, middle) > psnr(alone, truth, middle) + 2.5
+    assert ghost_db(merged, alone, truth) < 2
+
+
+def fence(cycles_px, angle):
+    y, x = (np.mgrid[:1024, :1024, :1][:2] - 512) / FINE
+    stripes = 0.35 + 0.2 * np.cos(2 * np.pi * cycles_px * (x * np.cos(angle) + y * np.sin(angle)))
+    return np.where((abs(x) < 36) & (abs(y) < 28), stripes / BALANCE, leaves()).astype(np.float32)
+
+
+@pytest.mark.parametrize(("cycles_px", "angle"), [(0.33, 0.1), (0.48, 1.6), (0.68, 0.8)])
+def test_moire_is_not_taken_for_movement(cycles_px, angle):
+    world, inside = fence(cycles_px, angle), np.s_[80:-80, 96:-96]
+    frames, truth = shoot(world, 14), shrink(look(world), 2)
+    assert psnr(merge(frames), truth, inside) > psnr(merge(frames[:1]), truth, inside) + 4
+
+
+@pytest.mark.parametrize("fence_moves", [False, True])
+def test_movement_is_not_taken_for_moire(fence_moves, monkeypatch):
+    subject, background = (fence(0.3, 0.2), leaves()) if fence_moves else (leaves(1), fence(0.48, 1.6))
+    frames, truth = disc_burst(subject, background, 16, 12)
+    restored = merge(frames)
+    monkeypatch.setattr(patterns, "FEWEST_FRAMES", len(frames) + 1)
+    assert ghost_db(restored, merge(frames), truth) < 0.5
 
 
 def test_the_summary_says_why_a_burst_adds_little():

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from burstzoom.alignment.lucas_kanade import BLOCK
+from burstzoom.alignment.motion import Cells
 from burstzoom.geometry import Box
 from burstzoom.imaging.filters import enlarge
 from burstzoom.imaging.noise import Noise
@@ -36,6 +37,10 @@ class Stack:
     area: Box  # the quads of the reference that are aligned
     noise: Noise  # of the reference
     floored: bool
+
+    @property
+    def blocks(self) -> Cells:
+        return Cells(self.area.x, self.area.y, 1, self.area.height, self.area.width).coarser(BLOCK)
 
     @property
     def clip_level(self) -> float:

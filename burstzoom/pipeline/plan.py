@@ -15,6 +15,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.pipeline.defects import repair_defects
 from burstzoom.pipeline.layers import Stack
 from burstzoom.pipeline.noise_level import is_floored, noise_at_iso, noise_of_frame
+from burstzoom.pipeline.patterns import restore_patterns
 from burstzoom.pipeline.register import refine, register
 from burstzoom.pipeline.source import Source
 from burstzoom.pipeline.survey import ALIKE, SAME_EXPOSURE, Survey, choose_reference, look_at
@@ -122,6 +123,7 @@ def plan_merge(
     motions = [each.motion for each in kept.values()]
     if refined:
         stack, motions = refine(stack, motions)
+    stack, motions = restore_patterns(stack, motions)
     final, within = dict(zip(kept, motions)), _quads(regions[chosen], gauge, 0)
 
     def summary(index: int) -> FrameSummary:

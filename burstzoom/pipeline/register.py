@@ -11,7 +11,6 @@ from torch import Tensor
 from burstzoom.alignment.aligner import Alignment, Motion, step
 from burstzoom.alignment.coarse import Match
 from burstzoom.alignment.lucas_kanade import BLOCK
-from burstzoom.alignment.motion import Cells
 from burstzoom.alignment.refine import motion_equations
 from burstzoom.alignment.trust import Judge
 from burstzoom.geometry import Box
@@ -94,7 +93,7 @@ def refine(stack: Stack, motions: Sequence[Motion], rounds: int = 2) -> tuple[St
     area, device, motions = stack.area, stack.layers[0].source.device, list(motions)
     if area.height * area.width > REFINED_QUADS or len(motions) < 3:
         return stack, motions
-    blocks = Cells(area.x, area.y, 1, area.height, area.width).coarser(BLOCK)
+    blocks = stack.blocks
     for _ in range(rounds):
         patch = stack.cut(Box(0, 0, area.width, area.height), every_frame=True)
         solution = solve_linear(accumulate(patch))

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from burstzoom.frame import MONOCHROME, Frame
@@ -54,9 +55,19 @@ class Source:
 
     def values(self, rows: slice, columns: slice = slice(None), gain: float = 1.0) -> Tensor:
         """Black at 0 and white at 1 / `gain`: (P, h, w)."""
-        black, span = self._levels
-        counts = torch.from_numpy(self.counts(rows, columns)).to(self.device, non_blocking=True)
-        return counts.float().sub_(black).mul_(1 / (span * gain))
+        return self._linear(self.counts(rows, columns), gain)
+
+    def squares(self, corners: Tensor, side: int, gain: float) -> Tensor:
+        """Like `values`, for many small squares at fractional corners (n, 2), x first: (n, P, side, side)."""
+        whole = corners.floor().clamp(min=0).minimum(corners.new_tensor(self.area[2:]) - side - 1)
+        x, y = whole.long().cpu().numpy().T
+        top = y.min(initial=self.area.height - side - 1)
+        counts = self.counts(slice(top, y.max(initial=top) + side + 1), slice(None))
+        counts = sliding_window_view(counts, (side + 1, side + 1), (1, 2)).transpose(1, 2, 0, 3, 4)[y - top, x]
+        squares = self._linear(counts, gain)
+        across, down = (corners - whole).clamp_(0, 1).T[..., None, None, None]
+        squares = squares[..., :-1, :].lerp(squares[..., 1:, :], down)
+        return squares[..., :-1].lerp(squares[..., 1:], across)
 
     def colours(self, rows: slice, columns: slice = slice(None)) -> Tensor:
         """(P, 1, 1), or (P, h, w) for a mosaic that is larger than a quad."""
@@ -66,6 +77,10 @@ class Source:
             across = (np.arange(self.area.width)[columns] + self.area.x) % period
             colours = np.ascontiguousarray(colours[:, down[:, None], across])
         return torch.from_numpy(colours.astype(np.int64)).to(self.device, non_blocking=True)
+
+    def _linear(self, counts: np.ndarray, gain: float) -> Tensor:
+        black, span = self._levels
+        return torch.from_numpy(counts).to(self.device, non_blocking=True).float().sub_(black).mul_(1 / (span * gain))
 
     @cached_property
     def _levels(self) -> tuple[Tensor, Tensor]:
