@@ -27,9 +27,8 @@ CHUNK = 2**16  # blocks times frames
 def restore_patterns(stack: Stack, motions: list[Motion]) -> tuple[Stack, list[Motion]]:
     """Where moiré explains how the frames differ, they follow the global motion, and those that fit it are trusted."""
     layers, device = stack.layers, stack.layers[0].source.device
-    if (
-        len(layers) < FEWEST_FRAMES or layers[0].source.frame.colours.shape[-1] > 1
-    ):  # X-Trans has no plane of one colour
+    mixed_planes = layers[0].source.frame.colours.shape[-1] > 1  # as on X-Trans
+    if len(layers) < FEWEST_FRAMES or mixed_planes:
         return stack, motions
     lost = reduce(torch.add, map(_lost, layers, motions)) / len(layers)
     likely = min(MOST_LEFT, left_by_chance(LIKELY, len(layers)))
@@ -49,7 +48,9 @@ def restore_patterns(stack: Stack, motions: list[Motion]) -> tuple[Stack, list[M
         return values.new_zeros(lost.shape).index_put_(tuple(places[found].T), values[found])
 
     still = as_map(left < left_by_chance(SURE, len(layers)))
-    restored = [_restore(stack, *each, as_map(fit), still) for *each, fit in zip(layers, motions, fits.T)]
+    restored = [
+        _restore(stack, layer, motion, as_map(fit), still) for layer, motion, fit in zip(layers, motions, fits.T)
+    ]
     return replace(stack, layers=[layer for layer, _ in restored]), [motion for _, motion in restored]
 
 
