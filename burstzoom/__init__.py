@@ -5,12 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from burstzoom.errors import BurstzoomError
-from burstzoom.progress import SILENT, Progress
-from burstzoom.settings import EnhanceSettings
+from burstzoom.core.errors import BurstzoomError
+from burstzoom.core.progress import SILENT, Progress
+from burstzoom.core.settings import EnhanceSettings
 
 if TYPE_CHECKING:
-    from burstzoom.jobs.task import Outcome
+    from burstzoom.enhancing.task import Outcome
 
 __version__ = "0.1.0"
 __all__ = ["BurstzoomError", "EnhanceSettings", "Progress", "enhance"]
@@ -30,7 +30,7 @@ def enhance(
     `options` are the fields of `EnhanceSettings`. Raises `BurstzoomError` for whatever a user can fix, except that
     among several bursts one that fails only gets the status "failed".
     """
-    from burstzoom.jobs.batch import run_batch  # importing the package stays quick
+    from burstzoom.enhancing.batch import run_batch  # importing the package stays quick
 
     paths = [Path(inputs)] if isinstance(inputs, str | PathLike) else [Path(each) for each in inputs]
     return list(run_batch(paths, Path(output), EnhanceSettings(**options), progress))

@@ -10,8 +10,8 @@ import numpy as np
 from simulate import exif_tags, expose, mosaic, to_camera, view, write_raw
 from skimage import data
 
-from burstzoom.files.dng import BASELINE_EXPOSURE
-from burstzoom.files.tags import SRATIONAL, rationals
+from burstzoom.core.tags import SRATIONAL, rationals
+from burstzoom.files.read.dng import BASELINE_EXPOSURE
 
 FRAMES, SIZE, SHRINK = 14, (160, 160), 3
 

@@ -16,12 +16,12 @@ from simulate import exif_tags, expose, mosaic, to_camera, view, write_raw
 
 import burstzoom
 from burstzoom.bench.baselines import average
-from burstzoom.files.header import read_header
-from burstzoom.files.read_frame import read_frame
+from burstzoom.files.read.frame import read_frame
+from burstzoom.files.read.header import read_header
 from burstzoom.imaging.colour import srgb_decode, srgb_encode
+from burstzoom.imaging.metrics import psnr_db, trim
 from burstzoom.imaging.resample import Grid
-from burstzoom.metrics import psnr_db, trim
-from burstzoom.pipeline.plan import plan_merge
+from burstzoom.plan.planner import plan_merge
 
 FRAMES, SIDE_PX, SHRINK, BORDER_PX = 14, 112, 4, 16
 SHOT, BRIGHTNESS = 2e-4, 0.8

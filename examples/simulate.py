@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from burstzoom.files import dng, exif
-from burstzoom.files.tags import BYTE, SRATIONAL, Directory, Tag, longs, rationals, shorts, text
-from burstzoom.files.write_tiff import write_directory
-from burstzoom.spaces import SRGB
+from burstzoom.core import exif
+from burstzoom.core.spaces import SRGB
+from burstzoom.core.tags import BYTE, SRATIONAL, Directory, Tag, longs, rationals, shorts, text
+from burstzoom.files.read import dng
+from burstzoom.files.write.tiff import write_directory
 
 RGGB = np.array([[0, 1], [1, 2]])
 BLACK_DN, WHITE_DN = 256, 4095

@@ -8,13 +8,13 @@ import torch
 from PIL import Image, ImageFilter
 from simulate import view
 
+from burstzoom.core.frame import BAYER, Frame
+from burstzoom.core.geometry import Box
 from burstzoom.data.generated import generate_picture
-from burstzoom.frame import BAYER, Frame
-from burstzoom.geometry import Box
 from burstzoom.imaging.resample import Grid
-from burstzoom.pipeline.plan import plan_merge
-from burstzoom.pipeline.render import reconstruct
-from burstzoom.weights_file import load_model
+from burstzoom.methods.weights_file import load_model
+from burstzoom.plan.planner import plan_merge
+from burstzoom.render.tiles import reconstruct
 
 CPU = torch.device("cpu")
 SIZE = HEIGHT, WIDTH = 128, 160

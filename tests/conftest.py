@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from burstzoom.progress import Progress
+from burstzoom.core.progress import Progress
 
 
 class Notes(Progress):

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 from simulate import RGGB, exif_tags, expose, mosaic, view, write_raw
 
-from burstzoom.files.header import read_header
-from burstzoom.files.read_frame import read_frame
-from burstzoom.files.tags import UNDEFINED, Tag
+from burstzoom.core.tags import UNDEFINED, Tag
+from burstzoom.files.read.frame import read_frame
+from burstzoom.files.read.header import read_header
 
 SIZE = (64, 96)
 

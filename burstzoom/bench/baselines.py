@@ -4,18 +4,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from burstzoom.alignment.lucas_kanade import BLOCK
-from burstzoom.frame import Frame
+from burstzoom.core.frame import Frame
 from burstzoom.imaging.filters import blur, pad
 from burstzoom.imaging.formation import accumulate, spread
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.imaging.warp import sample
 from burstzoom.methods.base import Estimate, Method
-from burstzoom.methods.lkr_paper import first_image
-from burstzoom.pipeline.layers import Layer
-from burstzoom.pipeline.plan import Plan
-from burstzoom.pipeline.source import Source
+from burstzoom.methods.lkr.paper import first_image
+from burstzoom.plan.layers import Layer
+from burstzoom.plan.motion.lucas_kanade import BLOCK
+from burstzoom.plan.planner import Plan
+from burstzoom.plan.source import Source
 
 
 def bicubic(frame: Frame, grid: Grid, device: torch.device) -> Tensor:

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from burstzoom.alignment.motion import Cells, GlobalMotion
 from burstzoom.bench.settings import FRAMES, BenchSettings
+from burstzoom.core.errors import FrameError, TrainingError
+from burstzoom.core.frame import BAYER
+from burstzoom.core.progress import Progress
 from burstzoom.data import protocol
 from burstzoom.data.burstsr import find_pairs, read_pair
 from burstzoom.data.case import Case, bayer_frame, read_counts
 from burstzoom.data.generated import generate_picture
 from burstzoom.data.photos import HELD_OUT, find_photos, load_photo
 from burstzoom.data.synthetic import Camera
-from burstzoom.errors import FrameError, TrainingError
-from burstzoom.frame import BAYER
-from burstzoom.progress import Progress
+from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 
 DRAWN = 12  # bursts, when there are no photographs
 SIDE_PX, BORDER_PX = 112, 8  # of our own camera's sensor

@@ -14,13 +14,13 @@ import torch
 
 from burstzoom.bench.entrants import BASELINES, Trial, choose_entrants
 from burstzoom.bench.settings import BenchSettings
-from burstzoom.errors import BurstError
-from burstzoom.frame import Frame
+from burstzoom.core.errors import BurstError
+from burstzoom.core.frame import Frame
+from burstzoom.core.progress import Progress
+from burstzoom.core.settings import EnhanceSettings
+from burstzoom.enhancing.batch import run_batch
 from burstzoom.imaging.resample import Grid
-from burstzoom.jobs.batch import run_batch
-from burstzoom.pipeline.device import choose_device
-from burstzoom.progress import Progress
-from burstzoom.settings import EnhanceSettings
+from burstzoom.runtime.device import choose_device
 
 SAMPLING_S = 0.005
 

@@ -8,22 +8,22 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from burstzoom.alignment.aligner import Motion
-from burstzoom.alignment.lucas_kanade import BLOCK
-from burstzoom.alignment.motion import Cells, GlobalMotion
 from burstzoom.bench.baselines import LeastSquares, average, bicubic
 from burstzoom.bench.settings import FRAMES, BenchSettings
+from burstzoom.core.errors import SettingsError
+from burstzoom.core.frame import Frame
+from burstzoom.core.geometry import Box
+from burstzoom.core.settings import METHODS
 from burstzoom.data.case import unaligned_patch
 from burstzoom.data.protocol_fit import OnProtocol, brighten
-from burstzoom.errors import SettingsError
-from burstzoom.frame import Frame
-from burstzoom.geometry import Box
 from burstzoom.imaging.resample import Grid
 from burstzoom.methods.base import Method
-from burstzoom.pipeline.plan import Plan, plan_merge
-from burstzoom.pipeline.render import reconstruct
-from burstzoom.settings import METHODS
-from burstzoom.weights_file import Weights, load_weights, shipped_path
+from burstzoom.methods.weights_file import Weights, load_weights, shipped_path
+from burstzoom.plan.motion.aligner import Motion
+from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
+from burstzoom.plan.motion.lucas_kanade import BLOCK
+from burstzoom.plan.planner import Plan, plan_merge
+from burstzoom.render.tiles import reconstruct
 
 Alignment = Literal["one frame", "coarse", "refined", "known"]
 ALL, BASELINES = slice(None), 2

@@ -11,7 +11,7 @@ import torch
 
 from burstzoom import __version__
 from burstzoom.methods.base import feature_dtype
-from burstzoom.pipeline.device import describe_device
+from burstzoom.runtime.device import describe_device
 
 
 def versions() -> dict[str, str]:

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from burstzoom.bench.baselines import centres, flow_px
 from burstzoom.bench.entrants import Entrant, Trial
+from burstzoom.core.errors import BurstError
 from burstzoom.data.case import Case
-from burstzoom.errors import BurstError
-from burstzoom.metrics import SSIM_RADIUS, psnr_db, ssim, trim
+from burstzoom.imaging.metrics import SSIM_RADIUS, psnr_db, ssim, trim
 
 LEVELS = 2**14  # to which the published scores truncate a picture
 

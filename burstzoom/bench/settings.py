@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from burstzoom.errors import SettingsError
-from burstzoom.settings import MAX_SCALE, MAX_USEFUL_SCALE, EnhanceSettings
+from burstzoom.core.errors import SettingsError
+from burstzoom.core.settings import MAX_SCALE, MAX_USEFUL_SCALE, EnhanceSettings
 
 DATASETS = ("synthetic", "syntheticburst", "syntheticburst-val", "burstsr", "burst")
 FRAMES, MOST_FRAMES = 14, 100

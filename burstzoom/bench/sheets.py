@@ -6,9 +6,9 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from burstzoom.core.errors import OutputError
 from burstzoom.data.case import Case
-from burstzoom.errors import OutputError
-from burstzoom.files.atomic import whole_file
+from burstzoom.files.write.atomic import whole_file
 from burstzoom.imaging.colour import srgb_encode
 
 LABEL_PX, GAP_PX, SMALLEST_PANEL_PX = 26, 4, 320

@@ -9,10 +9,10 @@ import click
 
 from burstzoom.bench.settings import DATASETS, FRAMES, BenchSettings
 from burstzoom.cli.display import TerminalProgress, print_table
-from burstzoom.settings import METHODS
+from burstzoom.core.settings import METHODS
 
 if TYPE_CHECKING:
-    from burstzoom.jobs.bench import Report, Row
+    from burstzoom.bench.run import Report, Row
 
 DEFAULTS = BenchSettings()
 
@@ -47,7 +47,7 @@ def bench(dataset: str | None, as_json: bool, **options: Any) -> None:
       burstzoom bench --dataset burst --data my-burst
     """
     settings = BenchSettings(dataset or ("syntheticburst" if options["ablation"] else DEFAULTS.dataset), **options)
-    from burstzoom.jobs import bench as job
+    from burstzoom.bench import run as job
 
     with TerminalProgress() as progress:
         report = job.bench(settings, progress)

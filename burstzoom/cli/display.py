@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from burstzoom.progress import Progress
+from burstzoom.core.progress import Progress
 
 _PLAIN_INTERVAL_S = 10
 

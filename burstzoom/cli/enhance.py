@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from burstzoom.cli.display import TerminalProgress, print_table
-from burstzoom.geometry import Box
-from burstzoom.settings import COLORS, FORMATS, MAX_SCALE, MAX_SHARPEN, METHODS, RAW_SHARPEN, EnhanceSettings
+from burstzoom.core.geometry import Box
+from burstzoom.core.settings import COLORS, FORMATS, MAX_SCALE, MAX_SHARPEN, METHODS, RAW_SHARPEN, EnhanceSettings
 
 if TYPE_CHECKING:
-    from burstzoom.jobs.task import Outcome
+    from burstzoom.enhancing.task import Outcome
 
 _DEFAULT = EnhanceSettings()
 _STATUS = {
@@ -92,7 +92,7 @@ def enhance(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
       burstzoom enhance /media/card -o results --format dng
     """
     settings = EnhanceSettings(**options)
-    from burstzoom.jobs.batch import run_batch  # keeps --help quick
+    from burstzoom.enhancing.batch import run_batch  # keeps --help quick
 
     outcomes: list[Outcome] = []
     try:

@@ -15,8 +15,8 @@ from burstzoom.cli.bench import bench
 from burstzoom.cli.display import printable
 from burstzoom.cli.enhance import enhance
 from burstzoom.cli.train import train
-from burstzoom.errors import BurstzoomError, SettingsError
-from burstzoom.settings import MAX_FRAME_PIXELS
+from burstzoom.core.errors import BurstzoomError, SettingsError
+from burstzoom.core.settings import MAX_FRAME_PIXELS
 
 _INTERRUPTED = 130
 

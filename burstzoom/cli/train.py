@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from burstzoom.cli.display import TerminalProgress
-from burstzoom.settings import METHODS
+from burstzoom.core.settings import METHODS
 from burstzoom.training.settings import DATASETS, PRESETS, SHIPPED, WARPINGS, TrainSettings
 
 DEFAULTS = TrainSettings()
@@ -43,7 +43,7 @@ def train(output: Path | None, **options: Any) -> None:
     """
     settings = TrainSettings(**options)
     output = output or Path(f"{settings.method}.safetensors")
-    from burstzoom.jobs import train as job
+    from burstzoom.training import run as job
 
     with TerminalProgress() as progress:
         last = job.train(settings, output, progress)[-1]

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from burstzoom.alignment.aligner import Aligner
-from burstzoom.alignment.guide import halve, smooth
-from burstzoom.alignment.lucas_kanade import BLOCK
-from burstzoom.alignment.motion import Cells, GlobalMotion
 from burstzoom.data.batch import Conformed
 from burstzoom.imaging.filters import enlarge, pool
+from burstzoom.imaging.metrics import gaussian_means, trim
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import warp
-from burstzoom.metrics import gaussian_means, trim
+from burstzoom.plan.guide import halve, smooth
+from burstzoom.plan.motion.aligner import Aligner
+from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
+from burstzoom.plan.motion.lucas_kanade import BLOCK
 
 QUAD_PX = 8  # of the truth
 CELL_PX = 4  # of the truth, on the finest level of the alignment

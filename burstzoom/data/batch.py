@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from burstzoom.frame import BAYER
+from burstzoom.core.frame import BAYER
 from burstzoom.imaging.filters import pad
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid

@@ -9,17 +9,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from burstzoom.core.errors import FrameError, TrainingError
+from burstzoom.core.frame import Frame
+from burstzoom.core.geometry import Box
 from burstzoom.data.aligned import QUAD_PX, align_to_truth
 from burstzoom.data.batch import Batch, join_patches
 from burstzoom.data.case import Case, bayer_frame, read_counts, unaligned_patch
 from burstzoom.data.pickles import numbers, read_pickle
-from burstzoom.errors import FrameError, TrainingError
-from burstzoom.frame import Frame
-from burstzoom.geometry import Box
 from burstzoom.imaging.resample import Grid
-from burstzoom.pipeline.layers import Stack
-from burstzoom.pipeline.plan import plan_merge
-from burstzoom.pipeline.source import Source
+from burstzoom.plan.layers import Stack
+from burstzoom.plan.planner import plan_merge
+from burstzoom.plan.source import Source
 
 FRAMES, SCALE = 14, 4
 PHONE_RANGE_DN, DSLR_RANGE_DN = 1023, 16383

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from burstzoom.alignment.motion import GlobalMotion
+from burstzoom.core.errors import FrameError
+from burstzoom.core.frame import BAYER, Frame
+from burstzoom.core.geometry import Box
 from burstzoom.data.batch import Conformed, bayer_patch
-from burstzoom.errors import FrameError
-from burstzoom.files.read_photo import read_layout
-from burstzoom.files.sensor import blaming
-from burstzoom.frame import BAYER, Frame
-from burstzoom.geometry import Box
+from burstzoom.files.read.photo import read_layout
+from burstzoom.files.read.sensor import blaming
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid
-from burstzoom.pipeline.noise_level import is_floored, noise_of_frame
-from burstzoom.pipeline.source import Source
+from burstzoom.plan.motion.global_motion import GlobalMotion
+from burstzoom.plan.noise_level import is_floored, noise_of_frame
+from burstzoom.plan.source import Source
 
 BORDER_PX = 40  # of the truth: what the published scores leave out on every side
 

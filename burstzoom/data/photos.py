@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from burstzoom.core.errors import FrameError, TrainingError
+from burstzoom.core.progress import SILENT, Progress
 from burstzoom.data.generated import generate_picture
-from burstzoom.errors import FrameError, TrainingError
-from burstzoom.files.read_photo import read_photo
-from burstzoom.progress import SILENT, Progress
+from burstzoom.files.read.photo import read_photo
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp"}
 SMALLEST_PX, LARGEST_PX = 64, 1024  # of a photograph's shorter side, as it is kept in memory

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from burstzoom.errors import FrameError
+from burstzoom.core.errors import FrameError
 
 _KNOWN = {
     "exifread.classes": ("IfdTag",),

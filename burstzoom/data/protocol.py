@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from burstzoom.frame import BAYER
+from burstzoom.core.frame import BAYER
 from burstzoom.imaging.resample import Axis, Grid
 from burstzoom.imaging.warp import lattice, sample
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from burstzoom.core.frame import BAYER, FULL_COLOUR, MONOCHROME
 from burstzoom.data.batch import Batch
 from burstzoom.data.photos import Photos
-from burstzoom.frame import BAYER, FULL_COLOUR, MONOCHROME
 from burstzoom.imaging.colour import srgb_decode
 from burstzoom.imaging.filters import blur, box_mean, enlarge
 from burstzoom.imaging.patch import Group, Patch

@@ -5,7 +5,7 @@ import struct
 import imagecodecs
 import numpy as np
 
-from burstzoom.spaces import SPACES, SRGB, Space
+from burstzoom.core.spaces import SPACES, SRGB, Space
 
 
 def make_profile(space: Space) -> bytes:

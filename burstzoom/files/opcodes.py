@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstzoom.camera import Lens, Radial
+from burstzoom.core.camera import Lens, Radial
+from burstzoom.core.geometry import Box
 from burstzoom.files.orientation import Orientation
-from burstzoom.geometry import Box
 
 WARP_RECTILINEAR, FIX_VIGNETTE_RADIAL, MAP_POLYNOMIAL, GAIN_MAP = 1, 3, 8, 9
 _SHADING_NODES = 129  # several times as fine as the maps that phones write

@@ -1,7 +1,7 @@
 """What a method is given: one tile of a real burst, or a batch of training bursts.
 
-`B` counts bursts, `N` frames and `P` the planes of `burstzoom.frame`. Values are linear, not white-balanced, and at
-the reference's exposure, with its black at 0 and its white at 1.
+`B` counts bursts, `N` frames and `P` the planes of `burstzoom.core.frame`. Values are linear, not white-balanced, and
+at the reference's exposure, with its black at 0 and its white at 1.
 """
 
 from collections.abc import Iterable

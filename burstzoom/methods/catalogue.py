@@ -3,9 +3,9 @@
 from typing import Any
 
 from burstzoom.methods.base import Method
-from burstzoom.methods.burstm import PAPER, BurstM, BurstMConfig
-from burstzoom.methods.lkr import Lkr, LkrConfig
-from burstzoom.methods.lkr_paper import LkrPaper, LkrPaperConfig
+from burstzoom.methods.burstm.network import PAPER, BurstM, BurstMConfig
+from burstzoom.methods.lkr.paper import LkrPaper, LkrPaperConfig
+from burstzoom.methods.lkr.slim import Lkr, LkrConfig
 
 ARCHITECTURES: dict[tuple[str, str], tuple[type[Method], Any]] = {
     ("lkr", "slim"): (Lkr, LkrConfig()),

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from burstzoom.imaging.filters import blur, enlarge, pool
 from burstzoom.imaging.formation import Sums, spread, sum_colours
+from burstzoom.imaging.least_squares import Solution, tint_of
 from burstzoom.imaging.patch import Patch
-from burstzoom.methods.linear import Solution, tint_of
 
 FACTS = 25
 

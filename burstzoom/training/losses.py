@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from burstzoom.data.batch import Batch
-from burstzoom.metrics import masked_mean
+from burstzoom.imaging.metrics import masked_mean
 
 ERROR_FLOOR = 1e-5  # a mean squared error below this is nearly as good as none
 GRID_WEIGHT = 8

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from burstzoom.files.atomic import whole_file
-from burstzoom.plots import HEIGHT, WIDTH, line_chart
+from burstzoom.files.write.atomic import whole_file
+from burstzoom.files.write.charts import HEIGHT, WIDTH, line_chart
+from burstzoom.methods.weights_file import Weights, save_weights
 from burstzoom.training.recipes import Optimisers
-from burstzoom.weights_file import Weights, save_weights
 
 
 class Entry(NamedTuple):

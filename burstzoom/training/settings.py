@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from burstzoom.errors import SettingsError
+from burstzoom.core.errors import SettingsError
 
 DATASETS = ("synthetic", "syntheticburst", "burstsr")
 PRESETS = ("slim", "paper")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed, nn
 
-from burstzoom.pipeline.device import choose_device
+from burstzoom.runtime.device import choose_device
 
 
 @dataclass(frozen=True)

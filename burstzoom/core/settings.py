@@ -1,0 +1,77 @@
+"""The options of `enhance`, their defaults, and the limits of what burstzoom takes."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from burstzoom.core.errors import SettingsError
+from burstzoom.core.geometry import Box
+
+METHODS = ("lkr", "burstm")
+FORMATS = {"tiff": (".tif", ".tiff"), "png": (".png",), "dng": (".dng",), "jpeg": (".jpg", ".jpeg")}
+COLORS = ("srgb", "adobe-rgb", "prophoto", "linear", "camera")
+LINEAR_COLORS = ("linear", "camera")
+
+MAX_SCALE = 16
+MAX_USEFUL_SCALE = 4
+MAX_FRAMES = 1000
+MAX_FRAME_PIXELS = 260_000_000
+MIN_FRAME_SIDE_PX = 32
+MIN_TILE_PX, MAX_TILE_PX = 32, 4096
+MAX_EXPOSURE_STOPS = 10
+MAX_SHARPEN, RAW_SHARPEN = 4, 0.5
+FRAME_MEMORY_BYTES = 5 * 2**29  # frames beyond this wait on disk
+
+
+@dataclass(frozen=True)
+class EnhanceSettings:
+    scale: float = 2.0  # output pixels per sensor pixel, along each side
+    format: str | None = None  # by default what the output's suffix says, or else TIFF
+    method: str = "lkr"
+    weights: Path | None = None  # by default the shipped ones
+    reference: str = "auto"  # or a frame's file name
+    frames: int | None = None  # keep only so many of the best
+    crop: Box | None = None  # in pixels of the upright picture
+    color: str = "srgb"
+    exposure: float = 0.0  # stops
+    sharpen: float | None = None  # by default RAW_SHARPEN, or 0 for frames that were already demosaicked
+    gps: bool = True
+    device: str = "auto"
+    tile: int | None = None  # sensor pixels
+    overwrite: bool = False
+    dry_run: bool = False
+    report: bool = False
+
+    def __post_init__(self) -> None:
+        _check_range("scale", self.scale, 1, MAX_SCALE)
+        _check_range("frames", self.frames, 1, MAX_FRAMES)
+        _check_range("exposure", self.exposure, -MAX_EXPOSURE_STOPS, MAX_EXPOSURE_STOPS)
+        _check_range("sharpen", self.sharpen, 0, MAX_SHARPEN)
+        _check_range("tile", self.tile, MIN_TILE_PX, MAX_TILE_PX)
+        _check_choice("format", self.format, tuple(FORMATS))
+        _check_choice("method", self.method, METHODS)
+        _check_choice("color", self.color, COLORS)
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
+            raise SettingsError(f"--device must be auto, cpu, cuda, cuda:N or mps, not {self.device}.")
+        if self.weights is not None:
+            object.__setattr__(self, "weights", Path(self.weights))
+        if self.crop is not None:
+            object.__setattr__(self, "crop", Box(*self.crop))
+            if min(self.crop[:2]) < 0 or min(self.crop[2:]) < 1:
+                raise SettingsError("--crop needs an X and Y of 0 or more, and a width and height of 1 or more.")
+        if self.color == "camera" and self.exposure and self.format not in (None, "dng"):
+            raise SettingsError("--color camera applies no gain, so it cannot be used with --exposure.")
+        if self.format == "jpeg" and self.color in LINEAR_COLORS:
+            raise SettingsError(f"JPEG's 8 bits cannot hold --color {self.color}. Use TIFF or PNG.")
+        if self.format == "dng" and self.color not in ("srgb", "camera"):
+            raise SettingsError(f"A DNG holds camera values, so it cannot be --color {self.color}. Use TIFF or PNG.")
+
+
+def _check_range(option: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise SettingsError(f"--{option} must be from {low} to {high}, not {value}.")
+
+
+def _check_choice(option: str, value: str | None, choices: tuple[str, ...]) -> None:
+    if value is not None and value not in choices:
+        raise SettingsError(f"--{option} must be one of {', '.join(choices)}, not {value}.")

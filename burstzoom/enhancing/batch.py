@@ -1,0 +1,94 @@
+"""The whole `enhance` job: find the bursts, name their results, and work through them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from burstzoom.core.errors import BurstError, BurstzoomError, OutputError, SettingsError, WeightsError
+from burstzoom.core.progress import Progress
+from burstzoom.core.settings import MAX_USEFUL_SCALE, EnhanceSettings
+from burstzoom.enhancing.burst import enhance_burst
+from burstzoom.enhancing.destination import Names, check_file, check_room, format_of, with_format, writable_folder
+from burstzoom.enhancing.record import make_record
+from burstzoom.enhancing.survey import Survey, survey
+from burstzoom.enhancing.task import Outcome, Task, make_task, named_frames, settings_for
+from burstzoom.runtime.processes import own_place, wait_for_others
+
+
+def run_batch(inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progress: Progress) -> Iterator[Outcome]:
+    """Yield what becomes of each burst and single shot.
+
+    Among several bursts, one that fails is an outcome like any other. A lone burst that fails raises its error.
+    """
+    try:
+        yield from _run(inputs, output, with_format(settings, output), progress)
+    except OSError as error:  # a card that was pulled out, a name that is too long
+        raise BurstzoomError(f"{error.filename or output}: {error.strerror or error}.") from error
+
+
+def _run(inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progress: Progress) -> Iterator[Outcome]:
+    rank, processes = own_place()
+    is_file = format_of(output) is not None
+    folder = output.parent if is_file else output
+    found = survey(inputs, progress, as_one=is_file)
+    if rank == 0:
+        yield from (Outcome("single", [path]) for path in found.singles)
+    _check_survey(found, settings)
+    if is_file and rank == 0:
+        check_file(output, [*inputs, *found.bursts[0].paths], settings)
+    work = _prepare(found, inputs, output, settings)[rank::processes]
+    if processes > 1:
+        progress.note(f"Process {rank + 1} of {processes} takes {len(work)} of the {len(found.bursts)} bursts.")
+    if settings.scale > MAX_USEFUL_SCALE:
+        progress.note(f"Above --scale {MAX_USEFUL_SCALE} the picture grows, but little more detail is to be had.")
+    tasks = [task for task in work if isinstance(task, Task)]
+    if tasks and not settings.dry_run:
+        check_room(folder, sum(task.result_bytes for task in tasks) + max(t.disk_bytes - t.result_bytes for t in tasks))
+    with writable_folder(folder) if tasks and not settings.dry_run else nullcontext():
+        for task in work:
+            yield _perform(task, progress, is_alone=len(found.bursts) == 1) if isinstance(task, Task) else task
+    wait_for_others()
+
+
+def _check_survey(found: Survey, settings: EnhanceSettings) -> None:
+    if not found.bursts:
+        raise BurstError(
+            f"No burst was found, only {len(found.singles)} single shots from {found.singles[0]} on. To merge files "
+            "all the same, name them one by one, or give -o a file name."
+        )
+    if settings.reference != "auto" and not any(named_frames(burst, settings.reference) for burst in found.bursts):
+        raise SettingsError(f"--reference {settings.reference} is not a frame of any burst in the input.")
+
+
+def _prepare(found: Survey, inputs: Sequence[Path], output: Path, settings: EnhanceSettings) -> list[Task | Outcome]:
+    """A task for each burst that needs work, and an outcome for each of the others."""
+    names = None if format_of(output) else Names(output, inputs, settings)
+    work: list[Task | Outcome] = []
+    for burst in found.bursts:
+        chosen = settings_for(burst, settings)
+        record = make_record([header.path for header in burst.headers], chosen)
+        path, is_done = names.choose(burst.name, record) if names else (output, False)
+        try:
+            task = make_task(burst, path, record, chosen)
+        except (BurstError, OutputError) as error:
+            if len(found.bursts) == 1:
+                raise
+            work.append(Outcome("failed", burst.paths, message=str(error)))
+        else:
+            work.append(Outcome("found", burst.paths, path, task.size) if is_done else task)
+    return work
+
+
+def _perform(task: Task, progress: Progress, *, is_alone: bool) -> Outcome:
+    for fault in task.burst.faults.values():
+        progress.note(f"Left out {fault}")
+    if task.settings.dry_run:
+        return Outcome("planned", task.burst.paths, task.path, task.size, file_bytes=task.result_bytes)
+    try:
+        check_room(task.path.parent, task.disk_bytes)
+        return enhance_burst(task, progress)
+    except Exception as error:  # whatever goes wrong with one burst, a night's work goes on
+        if is_alone or isinstance(error, SettingsError | WeightsError):
+            raise
+        message = str(error) if isinstance(error, BurstzoomError) else f"{task.burst.paths[0]}: {error!r}"
+        return Outcome("failed", task.burst.paths, message=message)

@@ -1,0 +1,42 @@
+"""One burst from its files to its result."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from burstzoom.core.errors import BurstError
+from burstzoom.core.frame import Frame
+from burstzoom.core.progress import Progress
+from burstzoom.enhancing.task import Outcome, Task, no_frame_left
+from burstzoom.files.read.burst import BurstReader
+
+
+def enhance_burst(task: Task, progress: Progress) -> Outcome:
+    start = time.perf_counter()
+    progress.advance("Reading", 0, len(task.burst.headers))
+    try:
+        with BurstReader(task.burst.headers, task.orientation, task.path.parent) as reader:
+            from burstzoom.enhancing import merge  # torch takes a second to load, in which the frames are decoded
+
+            model, device = merge.load(task.settings, progress)
+            frames, faults = reader.collect(progress)
+            _check_frames(task, frames, faults)
+            for fault in faults.values():
+                progress.note(f"Left out {fault}")
+            outcome = merge.merge(task, frames, task.burst.faults | faults, model, device, progress)
+    except MemoryError as error:
+        raise BurstError(f"There is not enough memory to make {task.path}. Try fewer frames, or --crop.") from error
+    return replace(outcome, seconds=time.perf_counter() - start)
+
+
+def _check_frames(task: Task, frames: list[Frame], faults: dict[Path, str]) -> None:
+    if not frames:
+        raise no_frame_left(task.burst.faults | faults)
+    if task.reference and task.reference.path in faults:
+        raise BurstError(f"The reference cannot be used. {faults[task.reference.path]}")
+    first = frames[0]
+    for other in frames:
+        if other.view != first.view or not np.array_equal(other.colours, first.colours):
+            raise BurstError(f"{first.path} and {other.path} come from different sensors, and cannot be merged.")

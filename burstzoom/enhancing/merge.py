@@ -1,0 +1,114 @@
+"""Decoded frames through the pipeline and into a file."""
+
+import math
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import torch
+
+from burstzoom.core.camera import Lens
+from burstzoom.core.exif import Exif
+from burstzoom.core.frame import Frame
+from burstzoom.core.progress import Progress
+from burstzoom.core.settings import RAW_SHARPEN, EnhanceSettings
+from burstzoom.core.spaces import SPACES, SRGB
+from burstzoom.enhancing.destination import report_paths
+from burstzoom.enhancing.report import describe, draw_report
+from burstzoom.enhancing.task import Outcome, Task
+from burstzoom.files.opcodes import encode_lens
+from burstzoom.files.write.atomic import whole_file
+from burstzoom.files.write.dng import BLACK_DN, write_dng
+from burstzoom.files.write.jpeg import write_jpeg
+from burstzoom.files.write.picture import Picture
+from burstzoom.files.write.png import write_png
+from burstzoom.files.write.tiff import write_tiff
+from burstzoom.methods.base import Method
+from burstzoom.methods.weights_file import load_model
+from burstzoom.plan.planner import Plan, plan_merge
+from burstzoom.render.finish import Finish, PictureFinish, RawFinish
+from burstzoom.render.tiles import Render
+from burstzoom.runtime.device import choose_device, describe_device, device_advice
+
+_WRITERS = {"tiff": write_tiff, "png": write_png, "jpeg": write_jpeg}
+
+
+def load(settings: EnhanceSettings, progress: Progress) -> tuple[Method, torch.device]:
+    device = choose_device(settings.device)
+    if settings.device == "auto" and (advice := device_advice(device)):
+        progress.note(advice)
+    return load_model(settings.method, settings.weights), device
+
+
+def merge(
+    task: Task, frames: list[Frame], faults: dict[Path, str], model: Method, device: torch.device, progress: Progress
+) -> Outcome:
+    """Write the result of `frames`, and its report if one is wanted. `faults` are the files that gave no frame."""
+    settings = task.settings
+    named = [frame.path for frame in frames].index(task.reference.path) if task.reference else None
+    plan = plan_merge(
+        frames, reference=named, keep=settings.frames, crop=settings.crop, device=device, progress=progress
+    )
+    if settings.color != "camera" or settings.format == "dng":
+        for doubt in plan.reference.camera.doubts:
+            progress.note(f"{plan.reference.path} {doubt}.")
+    finish = _finish(plan, settings, device)
+    render = Render(plan, model, task.size, finish, tile=settings.tile, device=device, progress=progress)
+    space = None if settings.format == "dng" else SPACES.get(settings.color)
+    exif = plan.reference.camera.exif if settings.gps else Exif(plan.reference.camera.exif.tags)
+    picture = Picture(task.size, render, space, exif, task.record.to_json())
+    reports = list(report_paths(task.path)) if settings.report else []
+    with ExitStack() as stack:
+        file, *report_files = (
+            stack.enter_context(whole_file(p, overwrite=settings.overwrite)) for p in [task.path, *reports]
+        )
+        if isinstance(finish, RawFinish):
+            _write_dng(file, picture, plan, finish.headroom, settings, progress)
+        else:
+            _WRITERS[settings.format or "tiff"](file, picture)
+        if reports:
+            report_files[0].write(describe(task, plan, render, faults).encode())
+            sheet = draw_report(plan, render, model, settings, device)
+            write_jpeg(report_files[1], Picture(sheet.shape[:2], [sheet], SRGB, Exif(), picture.comment))
+    used = sum(frame.used for frame in plan.frames)
+    return Outcome(
+        "written", task.burst.paths, task.path, task.size, render.advice, used, describe_device(device), reports=reports
+    )
+
+
+def _finish(plan: Plan, settings: EnhanceSettings, device: torch.device) -> Finish:
+    if settings.format == "dng":
+        return RawFinish(plan.reference, plan.clip_level, BLACK_DN, device)
+    if settings.color == "camera":
+        return Finish()
+    usual = 0 if plan.reference.demosaicked else RAW_SHARPEN
+    return PictureFinish(
+        plan.reference,
+        SPACES[settings.color],
+        device,
+        clip_level=plan.clip_level,
+        display_gain=plan.display_gain,
+        exposure_stops=settings.exposure,
+        sharpen=usual if settings.sharpen is None else settings.sharpen,
+        scale=settings.scale,
+    )
+
+
+def _write_dng(
+    file: BinaryIO, picture: Picture, plan: Plan, headroom: float, settings: EnhanceSettings, progress: Progress
+) -> None:
+    frame, region = plan.reference, plan.region
+    opcodes = encode_lens(frame.camera.lens, region._replace(x=region.x - frame.view.x, y=region.y - frame.view.y))
+    if opcodes is None:
+        progress.note("The crop leaves out the lens's centre, so the DNG cannot carry its distortion and vignetting.")
+    stops = frame.camera.baseline_stops + math.log2(headroom * plan.display_gain) + settings.exposure
+    as_written = replace(frame, camera=replace(frame.camera, lens=Lens(), baseline_stops=stops))
+    preview_finish = PictureFinish(as_written, SRGB, torch.device("cpu"))
+
+    def develop(counts: np.ndarray) -> np.ndarray:
+        values = (torch.from_numpy(counts).permute(2, 0, 1).float().contiguous() - BLACK_DN) / (65535 - BLACK_DN)
+        return preview_finish(values, torch.arange(values.shape[2]), torch.arange(values.shape[1])).numpy()
+
+    write_dng(file, picture, frame, stops, opcodes or b"", develop)

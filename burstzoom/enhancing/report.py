@@ -1,0 +1,140 @@
+"""What `--report` writes: the facts of a merge as JSON, and a sheet that shows them."""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+from burstzoom import __version__
+from burstzoom.core.frame import Frame
+from burstzoom.core.geometry import Box
+from burstzoom.core.settings import EnhanceSettings
+from burstzoom.core.spaces import SRGB
+from burstzoom.enhancing.task import Task
+from burstzoom.files.write.jpeg import to_image
+from burstzoom.methods.base import Method
+from burstzoom.plan.planner import Plan, plan_merge
+from burstzoom.render.finish import PictureFinish
+from burstzoom.render.tiles import Render
+
+_PANEL_PX, _GAP_PX, _CAPTION_PX = 576, 16, 30
+_PAPER, _INK, _FAINT, _ACCENT = (24, 24, 27), (235, 235, 235), (90, 90, 96), (255, 176, 59)
+_FEW_TO_MANY = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
+
+
+def describe(task: Task, plan: Plan, render: Render, faults: dict[Path, str]) -> str:
+    frames = [
+        {
+            "name": frame.name,
+            "used": bool(frame.used),
+            "reason": frame.reason,
+            "share": _number(share),
+            "shift_px": [_number(value) for value in frame.shift_px],
+            **{key: _number(getattr(frame, key)) for key in ("roll_deg", "gain", "sharpness", "local_motion")},
+        }
+        for frame, share in zip(plan.frames, render.shares)
+    ]
+    frames += [{"name": path.name, "used": False, "reason": fault, "share": 0.0} for path, fault in faults.items()]
+    report = {
+        "burstzoom": __version__,
+        "result": task.path.name,
+        "width": task.size[1],
+        "height": task.size[0],
+        "reference": plan.reference.path.name,
+        "settings": task.record.settings,
+        "noise": {"shot": _number(plan.noise.shot), "read": _number(plan.noise.read)},
+        "mean_frames_per_area": _number(render.coverage.mean()),
+        "advice": render.advice,
+        "frames": frames,
+    }
+    return json.dumps(report, indent=2) + "\n"
+
+
+def draw_report(
+    plan: Plan, render: Render, model: Method, settings: EnhanceSettings, device: torch.device
+) -> np.ndarray:
+    """One frame beside the result, the frames' positions, and the frames used in each area: (h, w, 3) uint16 sRGB."""
+    detail = _busiest_part(plan.reference, plan.region, round(_PANEL_PX / max(2, settings.scale)))
+    single, merged = _compare(replace(plan, region=detail), model, settings, device)
+    used = sum(frame.used for frame in plan.frames)
+    panels = {
+        "The reference frame alone, processed alike": single,
+        f"The result, from {used} of {len(plan.frames)} frames": merged,
+        "Where each frame fell within 2 x 2 sensor pixels": _positions(plan),
+        f"Frames used, from 1 (violet) to {used} (yellow); the detail is boxed": _map(
+            render.coverage, used, plan.region, detail
+        ),
+    }
+    across, down = _PANEL_PX + _GAP_PX, _PANEL_PX + _GAP_PX + _CAPTION_PX
+    sheet = Image.new("RGB", (2 * across + _GAP_PX, 2 * down + _GAP_PX), _PAPER)
+    for index, (caption, panel) in enumerate(panels.items()):
+        x, y = _GAP_PX + index % 2 * across, _GAP_PX + index // 2 * down
+        ImageDraw.Draw(sheet).text((x, y), caption, _INK, ImageFont.load_default(17))
+        sheet.paste(panel, (x, y + _CAPTION_PX))
+    return np.asarray(sheet).astype(np.uint16) * 257
+
+
+def _number(value: float) -> float | None:
+    return float(f"{value:.6g}") if math.isfinite(value) else None
+
+
+def _busiest_part(frame: Frame, region: Box, side_px: int) -> Box:
+    """The part of the region with the most contrast, among a grid of candidates."""
+    width, height = min(side_px, region.width), min(side_px, region.height)
+    xs, ys = np.linspace(0, region.width - width, 7), np.linspace(0, region.height - height, 7)
+
+    def contrast(box: Box) -> float:
+        counts = frame.window(slice(box.y // 2, (box.y + height) // 2 + 1), slice(box.x // 2, (box.x + width) // 2 + 1))
+        roots = np.sqrt((counts[1, ::3, ::3] - frame.black_dn[1]).clip(0))
+        return float(abs(np.diff(roots)).sum())
+
+    return max((Box(region.x + int(x), region.y + int(y), width, height) for x in xs for y in ys), key=contrast)
+
+
+def _compare(plan: Plan, model: Method, settings: EnhanceSettings, device: torch.device) -> list[Image.Image]:
+    """The plan's region from the reference alone and from the burst, finished alike."""
+    frame, region = plan.reference, plan.region
+    size = region.scaled_size(max(2, settings.scale))
+    unwarped = replace(frame, camera=replace(frame.camera, lens=replace(frame.camera.lens, warp=None)))
+    finish = PictureFinish(
+        unwarped,
+        SRGB,
+        device,
+        clip_level=plan.clip_level,
+        display_gain=plan.display_gain,
+        exposure_stops=settings.exposure,
+    )
+    crop = region._replace(x=region.x - frame.view.x, y=region.y - frame.view.y)
+    plans = plan_merge([frame], crop=crop, device=device), plan
+    renders = (Render(each, model, size, finish, tile=settings.tile, device=device) for each in plans)
+    return [to_image(np.concatenate(list(render))) for render in renders]
+
+
+def _positions(plan: Plan) -> Image.Image:
+    """The more evenly the dots cover the square, the more detail the burst holds."""
+    panel = Image.new("RGB", (_PANEL_PX, _PANEL_PX), _PAPER)
+    draw = ImageDraw.Draw(panel)
+    for at in (0, _PANEL_PX // 2, _PANEL_PX - 1):
+        draw.line([(at, 0), (at, _PANEL_PX)], _FAINT)
+        draw.line([(0, at), (_PANEL_PX, at)], _FAINT)
+    for number, frame in enumerate(plan.frames, 1):
+        if frame.used:
+            x, y = ((shift + 0.5) % 2 / 2 * _PANEL_PX for shift in frame.shift_px)
+            colour = _ACCENT if frame.name == plan.reference.path.name else _INK
+            draw.circle((x, y), 6, colour)
+            draw.text((x + 9, y - 8), str(number), colour, ImageFont.load_default(14))
+    return panel
+
+
+def _map(coverage: np.ndarray, used: int, region: Box, detail: Box) -> Image.Image:
+    levels, stops = (coverage - 1) / max(1, used - 1), np.linspace(0, 1, len(_FEW_TO_MANY))
+    colours = np.stack([np.interp(levels, stops, channel) for channel in _FEW_TO_MANY.T], -1).astype(np.uint8)
+    zoom = _PANEL_PX / max(region.width, region.height)
+    panel = Image.fromarray(colours).resize(region.scaled_size(zoom)[::-1], Image.Resampling.BOX)
+    x, y = (detail.x - region.x) * zoom, (detail.y - region.y) * zoom
+    ImageDraw.Draw(panel).rectangle((x, y, x + detail.width * zoom, y + detail.height * zoom), outline=_PAPER, width=2)
+    return panel

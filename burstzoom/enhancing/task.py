@@ -1,0 +1,130 @@
+"""One burst's work, checked as far as headers allow before anything is decoded."""
+
+import math
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from burstzoom.core.errors import BurstError, OutputError
+from burstzoom.core.geometry import Box
+from burstzoom.core.settings import MAX_FRAMES, EnhanceSettings
+from burstzoom.enhancing.record import Record
+from burstzoom.enhancing.survey import Burst
+from burstzoom.files.orientation import Orientation
+from burstzoom.files.read.burst import bytes_on_disk
+from burstzoom.files.read.discover import plain_name
+from burstzoom.files.read.header import Header, is_photo
+from burstzoom.files.write.dng import MAX_DNG_PIXELS, MAX_DNG_SIDE_PX, MIN_DNG_SIDE_PX
+from burstzoom.files.write.jpeg import MAX_JPEG_PIXELS, MAX_JPEG_SIDE_PX
+
+_LARGEST = {"dng": (MAX_DNG_SIDE_PX, MAX_DNG_PIXELS), "jpeg": (MAX_JPEG_SIDE_PX, MAX_JPEG_PIXELS)}
+_TAG_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one burst or single shot."""
+
+    status: Literal["written", "found", "planned", "single", "failed"]
+    frames: list[Path]
+    path: Path | None = None  # of the result
+    size: tuple[int, int] | None = None  # its height and width
+    message: str | None = None  # why it failed, or why the burst could add little
+    used: int = 0  # frames that were merged
+    device: str = ""
+    seconds: float = 0.0
+    file_bytes: int = 0  # the most that a planned result is likely to take
+    reports: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Task:
+    burst: Burst
+    path: Path
+    record: Record
+    settings: EnhanceSettings
+    reference: Header | None  # the one that the user named
+    orientation: Orientation
+    size: tuple[int, int]
+
+    @property
+    def result_bytes(self) -> int:
+        """The most that the result is likely to take."""
+        return math.prod(self.size) * (1 if self.settings.format == "jpeg" else 6) + _TAG_BYTES
+
+    @property
+    def disk_bytes(self) -> int:
+        return self.result_bytes + bytes_on_disk(self.burst.headers)
+
+
+def named_frames(burst: Burst, name: str) -> list[Path]:
+    """The burst's files that a file name or a path can mean."""
+    given = Path(name)
+    if given.name != name and given.is_file():
+        return [path for path in burst.paths if os.path.realpath(path) == os.path.realpath(given)]
+    exact = [path for path in burst.paths if path.name == name]
+    return exact or [path for path in burst.paths if plain_name(path.name) == plain_name(name)]
+
+
+def settings_for(burst: Burst, settings: EnhanceSettings) -> EnhanceSettings:
+    """In a batch, a named reference is for the burst that holds it."""
+    return settings if named_frames(burst, settings.reference) else replace(settings, reference="auto")
+
+
+def make_task(burst: Burst, path: Path, record: Record, settings: EnhanceSettings) -> Task:
+    if not burst.headers:
+        raise no_frame_left(burst.faults)
+    _check_frames(burst.headers)
+    reference = _reference(burst, settings.reference)
+    first = reference or burst.headers[0]
+    height, width = first.orientation.size(first.size)
+    region = settings.crop or Box(0, 0, width, height)
+    if region.x + region.width > width or region.y + region.height > height:
+        raise BurstError(
+            f"--crop {','.join(map(str, region))} reaches outside {first.path}, which is {width}×{height} when upright."
+        )
+    _check_format(path, region, settings)
+    return Task(burst, path, record, settings, reference, first.orientation, region.scaled_size(settings.scale))
+
+
+def no_frame_left(faults: dict[Path, str]) -> BurstError:
+    return BurstError("\n".join(["No frame can be used."] * (len(faults) > 1) + list(faults.values())))
+
+
+def _check_frames(headers: list[Header]) -> None:
+    first = headers[0]
+    if len(headers) > MAX_FRAMES:
+        raise BurstError(f"The burst from {first.path} has {len(headers)} frames, and the limit is {MAX_FRAMES}.")
+    for other in headers:
+        if is_photo(other.path) != is_photo(first.path):
+            raise BurstError(f"{first.path} and {other.path} cannot be merged: only one of them is raw.")
+        if other.size != first.size:
+            sizes = [f"{each.path} is {each.size[1]}×{each.size[0]}" for each in (first, other)]
+            raise BurstError(f"The frames of a burst must have one size, but {' and '.join(sizes)}.")
+
+
+def _reference(burst: Burst, name: str) -> Header | None:
+    if name == "auto":
+        return None
+    paths = named_frames(burst, name)
+    if len(paths) > 1:
+        raise BurstError(f"--reference {name} could be {paths[0]} or {paths[1]}. Give its whole path.")
+    if paths[0] in burst.faults:
+        raise BurstError(f"The reference cannot be used. {burst.faults[paths[0]]}")
+    return next(header for header in burst.headers if header.path == paths[0])
+
+
+def _check_format(path: Path, region: Box, settings: EnhanceSettings) -> None:
+    height, width = region.scaled_size(settings.scale)
+    if settings.format == "dng" and min(height, width) < MIN_DNG_SIDE_PX:
+        raise OutputError(f"{path} would be {width}×{height}, and raw editors need {MIN_DNG_SIDE_PX} pixels a side.")
+    if settings.format in _LARGEST:
+        side_px, pixels = _LARGEST[settings.format]
+        largest = min(side_px / max(region[2:]), math.sqrt(pixels / (region.width * region.height)))
+        if settings.scale > largest:
+            remedy = f"The largest scale that fits is {math.floor(largest * 100) / 100:g}. " * (largest >= 1)
+            limit = (
+                "LibRaw, and so many raw editors, cannot open a DNG" if settings.format == "dng" else "No JPEG can be"
+            )
+            raise OutputError(f"{path} would be {width}×{height}. {limit} that large. {remedy}TIFF has no such limit.")

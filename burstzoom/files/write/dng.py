@@ -1,0 +1,81 @@
+"""Linear DNG: unbalanced camera RGB with the colour data as tags, so that an editor still treats it as raw."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import BinaryIO
+
+import numpy as np
+
+from burstzoom.core.exif import MAKE, MODEL
+from burstzoom.core.frame import Frame
+from burstzoom.core.tags import BYTE, SRATIONAL, UNDEFINED, Directory, Tag, longs, rationals, shorts, text
+from burstzoom.files.read import dng
+from burstzoom.files.write.jpeg import to_image
+from burstzoom.files.write.picture import Picture
+from burstzoom.files.write.tiff import layout_tags, write_directory, write_strips
+
+BLACK_DN = 256  # keeps noise below black, so that lifted shadows stay neutral
+# What LibRaw opens: it takes 8 bytes for each pixel, in a buffer of less than 2 GiB.
+MIN_DNG_SIDE_PX, MAX_DNG_SIDE_PX, MAX_DNG_PIXELS = 22, 64000, 266_000_000
+_PREVIEW_PX = 1024
+_YCBCR = 6
+
+
+def write_dng(
+    file: BinaryIO,
+    picture: Picture,
+    reference: Frame,
+    baseline_stops: float,
+    opcodes: bytes,
+    develop: Callable[[np.ndarray], np.ndarray],
+) -> None:
+    """`develop` turns (height, width, 3) of the picture's values into sRGB, for the preview."""
+    samples: list[np.ndarray] = []
+    raw = write_strips(file, replace(picture, bands=_sampling(picture, samples)), dng.LINEAR_RAW)
+    raw |= {254: longs(0), dng.BLACK: longs(*[BLACK_DN] * 3), dng.WHITE: longs(*[65535] * 3)}
+    if opcodes:
+        raw[dng.OPCODES_3] = Tag(UNDEFINED, opcodes)
+    camera = reference.camera
+    main = picture.tags() | _write_preview(file, develop(np.concatenate(samples)))
+    main |= {
+        330: raw,
+        dng.VERSION: Tag(BYTE, (1, 4, 0, 0)),
+        dng.BACKWARD_VERSION: Tag(BYTE, (1, 3 if opcodes else 1, 0, 0)),
+        dng.UNIQUE_MODEL: text(f"{camera.exif.text(MAKE)} {camera.exif.text(MODEL)}".strip() or "Unknown camera"),
+        dng.NEUTRAL: rationals(1 / gain for gain in reference.balance),
+        dng.BASELINE_EXPOSURE: rationals([baseline_stops], SRATIONAL),
+    }
+    main.update(
+        camera.dng_colour or {dng.MATRIX_1: rationals(camera.from_xyz.flat, SRATIONAL), dng.ILLUMINANT_1: shorts(21)}
+    )
+    write_directory(file, main)
+
+
+def _sampling(picture: Picture, samples: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """Pass the bands on, keeping a grid of their pixels in `samples`."""
+    step, top = max(1, max(picture.size) // _PREVIEW_PX), 0
+    for band in picture.bands:
+        samples.append(band[-top % step :: step, ::step].copy())
+        top += len(band)
+        yield band
+
+
+def _write_preview(file: BinaryIO, srgb: np.ndarray) -> Directory:
+    image, encoded = to_image(srgb), io.BytesIO()
+    image.thumbnail((_PREVIEW_PX, _PREVIEW_PX))
+    image.save(encoded, "JPEG", quality=85, subsampling=0)
+    at = file.tell()
+    length = file.write(encoded.getbuffer())
+    return layout_tags((image.height, image.width), 8, _YCBCR) | {
+        254: longs(1),
+        259: shorts(7),
+        273: longs(at),
+        278: longs(image.height),
+        279: longs(length),
+        529: rationals([0.299, 0.587, 0.114]),
+        530: shorts(1, 1),
+        531: shorts(1),
+        532: rationals([0, 255, 128, 255, 128, 255]),
+        50970: longs(2),  # the preview is sRGB
+    }

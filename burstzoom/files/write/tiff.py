@@ -1,0 +1,57 @@
+"""16-bit TIFF in uncompressed strips, written band by band."""
+
+from typing import BinaryIO
+
+from burstzoom.core.tags import LONG, LONG8, UNDEFINED, Directory, Tag, encode_directory, file_header, longs, shorts
+from burstzoom.files.write.picture import Picture
+
+RGB = 2
+_PIXELS_AT = 16  # after either kind of header
+_STRIP_BYTES = 2**20
+_CLASSIC_PIXEL_BYTES = 2**32 - 2**24  # leaves room for the tags
+
+
+def write_tiff(file: BinaryIO, picture: Picture) -> None:
+    height, width = picture.size
+    big = 6 * height * width > _CLASSIC_PIXEL_BYTES
+    directory = picture.tags() | write_strips(file, picture, RGB, big=big)
+    if picture.profile:
+        directory[34675] = Tag(UNDEFINED, picture.profile)
+    write_directory(file, directory, big=big)
+
+
+def write_strips(file: BinaryIO, picture: Picture, photometric: int, *, big: bool = False) -> Directory:
+    """Begin a file with the picture's pixels, and return the tags that describe them."""
+    file.write(bytes(_PIXELS_AT))
+    for band in picture.bands:
+        file.write(band.astype("<u2", order="C", copy=False).data)
+    row_bytes, end = 6 * picture.size[1], file.tell()
+    rows = min(picture.size[0], max(1, _STRIP_BYTES // row_bytes))
+    starts = range(_PIXELS_AT, end, rows * row_bytes)
+    return layout_tags(picture.size, 16, photometric) | {
+        273: Tag(LONG8 if big else LONG, tuple(starts)),
+        278: longs(rows),
+        279: longs(*(min(starts.step, end - start) for start in starts)),
+    }
+
+
+def layout_tags(size: tuple[int, int], bits: int, photometric: int) -> Directory:
+    """The tags of an uncompressed picture with three interleaved channels."""
+    return {
+        256: longs(size[1]),
+        257: longs(size[0]),
+        258: shorts(bits, bits, bits),
+        259: shorts(1),
+        262: shorts(photometric),
+        277: shorts(3),
+        284: shorts(1),
+    }
+
+
+def write_directory(file: BinaryIO, directory: Directory, *, big: bool = False) -> None:
+    """End a file with its main directory."""
+    file.write(bytes(file.tell() % 2))
+    at = file.tell()
+    file.write(encode_directory(directory, at, big=big))
+    file.seek(0)
+    file.write(file_header(at, big=big))

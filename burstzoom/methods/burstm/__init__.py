@@ -1,0 +1,1 @@
+"""BurstM, as published and in the slim form that ships."""

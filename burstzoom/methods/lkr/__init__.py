@@ -1,0 +1,1 @@
+"""Lucas-Kanade Reloaded, as published and in the slim form that ships."""

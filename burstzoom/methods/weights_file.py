@@ -1,0 +1,102 @@
+"""Weights and checkpoints on disk: safetensors files, which hold no code, with a JSON description.
+
+Format 1 has one metadata entry, "burstzoom", with `format`, `method`, `preset`, `config` and `training`. A checkpoint
+is a weights file with more: the optimisers' tensors, named `optimiser.*`, and the state of the run under `run`.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from burstzoom.core.errors import WeightsError
+from burstzoom.files.write.atomic import whole_file
+from burstzoom.methods.base import Method
+from burstzoom.methods.catalogue import ARCHITECTURES
+
+FORMAT = 1
+LARGEST_SETTING = 4096  # of any number in a configuration
+
+
+@dataclass(frozen=True)
+class Weights:
+    method: str
+    preset: str
+    model: Method
+    training: dict[str, Any] = field(default_factory=dict)  # steps and minutes, earlier runs included
+    optimiser: dict[str, Tensor] = field(default_factory=dict)
+    run: dict[str, Any] = field(default_factory=dict)
+
+
+def shipped_path(method: str) -> Path:
+    """Inside the installed package, or beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return (package if (package / "weights").is_dir() else package.parent) / "weights" / f"{method}.safetensors"
+
+
+def load_model(method: str, path: Path | None) -> Method:
+    """The model in `path`, or the shipped one, ready for use."""
+    return load_weights(method, path or shipped_path(method)).model.eval().requires_grad_(False)
+
+
+def save_weights(weights: Weights, path: Path) -> None:
+    description = {
+        "format": FORMAT,
+        "method": weights.method,
+        "preset": weights.preset,
+        "config": asdict(weights.model.config),
+        "training": weights.training,
+        "run": weights.run,
+    }
+    tensors = weights.model.state_dict() | {f"optimiser.{name}": each for name, each in weights.optimiser.items()}
+    tensors = {name: each.detach().cpu().contiguous() for name, each in tensors.items()}
+    with whole_file(path, overwrite=True) as file:
+        file.write(safetensors.torch.save(tensors, {"burstzoom": json.dumps(description)}))
+
+
+def load_weights(method: str | None, path: Path) -> Weights:
+    """Without `method`, the file may be of any."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            description = json.loads((file.metadata() or {})["burstzoom"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if description["format"] > FORMAT:
+            raise WeightsError(
+                f"{path} has weights format {description['format']}, but this burstzoom reads {FORMAT}. Upgrade it."
+            )
+        method = method or str(description["method"])
+        if description["method"] != method:
+            theirs = description["method"]
+            raise WeightsError(f"{path} holds weights for {theirs}, not {method}. Use --method {theirs}.")
+        optimiser = {
+            name.removeprefix("optimiser."): tensors.pop(name)
+            for name in list(tensors)
+            if name.startswith("optimiser.")
+        }
+        model = _build(method, description["preset"], description["config"], tensors)
+        return Weights(
+            method, description["preset"], model, dict(description["training"]), optimiser, dict(description["run"])
+        )
+    except OSError as error:
+        raise WeightsError(f"Cannot read the weights {path}: {error.strerror or 'no such file'}.") from error
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise WeightsError(f"{path} is damaged, or is not a burstzoom weights file.") from error
+
+
+def _build(method: str, preset: str, settings: dict[str, Any], tensors: dict[str, Tensor]) -> Method:
+    architecture, config = ARCHITECTURES[method, preset]
+    settings = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
+    numbers = [each for value in settings.values() for each in (value if isinstance(value, tuple) else [value])]
+    if any(not 0 <= each <= LARGEST_SETTING for each in numbers if not isinstance(each, str)):
+        raise ValueError("a size is out of range")
+    if not all(each.dtype == torch.float32 and each.isfinite().all() for each in tensors.values()):
+        raise ValueError("a weight is not a finite float32")
+    with torch.device("meta"):  # sizes that the tensors do not bear out take no memory
+        model = architecture(replace(config, **settings))
+    model.load_state_dict(tensors, assign=True)
+    return model

@@ -1,1 +1,0 @@
-"""From decoded frames to bands of the picture: plan the merge, then render it tile by tile."""

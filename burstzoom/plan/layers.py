@@ -1,0 +1,123 @@
+"""Frames that are ready to merge, and the patches that tiles cut from them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from burstzoom.core.geometry import Box
+from burstzoom.imaging.filters import enlarge
+from burstzoom.imaging.noise import Noise
+from burstzoom.imaging.patch import Group, Patch
+from burstzoom.imaging.warp import enlarge_flow
+from burstzoom.plan.motion.global_motion import Cells
+from burstzoom.plan.motion.lucas_kanade import BLOCK
+from burstzoom.plan.source import Source
+
+CPU_GROUP_QUADS, GPU_GROUP_QUADS = 2**17, 2**22  # summed over a group's frames
+FULL_TRUST = 255
+FLOW_STEPS = 1024  # to a quad
+NEAR_CEILING = 0.998  # rounding must not hide that a sample clipped
+
+
+@dataclass(frozen=True)
+class Layer:
+    source: Source
+    gain: float  # its exposure over the reference's
+    weight: float  # the reference's noise variance over its own
+    flow: np.ndarray  # (2, h, w) in quads, for each block of the aligned area and of a ring around it
+    trust: np.ndarray  # (h, w) uint8, for each 2×2 quads of the aligned area
+
+
+@dataclass(frozen=True)
+class Stack:
+    layers: Sequence[Layer]  # the reference first
+    area: Box  # the quads of the reference that are aligned
+    noise: Noise  # of the reference
+    floored: bool
+
+    @property
+    def blocks(self) -> Cells:
+        return Cells(self.area.x, self.area.y, 1, self.area.height, self.area.width).coarser(BLOCK)
+
+    @property
+    def clip_level(self) -> float:
+        """The reference's own, unless shorter exposures reach clearly further."""
+        own, furthest = self.layers[0].source.white, max(layer.source.white / layer.gain for layer in self.layers)
+        return furthest if furthest > 1.25 * own else own
+
+    def cut(self, window: Box, *, every_frame: bool = False) -> Patch:
+        """The patch for some quads, counted from the area's corner.
+
+        Frames with no trust there are left out, unless `every_frame` is asked for.
+        """
+        reference = self.layers[0].source
+        facts = [*reference.frame.balance, *self.noise, self.clip_level, self.floored]
+        on_device = torch.tensor(facts, dtype=torch.float32).to(reference.device, non_blocking=True).view(1, -1, 1, 1)
+        balance, shot, read, clip, floored = on_device.split([3, 1, 1, 1, 1], 1)
+        size = max(
+            1,
+            (CPU_GROUP_QUADS if reference.device.type == "cpu" else GPU_GROUP_QUADS) // (window.height * window.width),
+        )
+        groups = _Groups(self, window, size, every_frame)
+        return Patch(groups, (window.height, window.width), balance, shot, read, clip, floored, reference.monochrome)
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """Reads the frames anew each time, a few at once, so that memory does not grow with the burst."""
+
+    stack: Stack
+    window: Box
+    size: int
+    every_frame: bool
+
+    def __iter__(self) -> Iterator[Group]:
+        layers = [layer for layer in self.stack.layers if self.every_frame or self._around(layer.trust, 2).any()]
+        for first in range(0, len(layers), self.size):
+            yield self._group(layers[first : first + self.size])
+
+    def _group(self, layers: Sequence[Layer]) -> Group:
+        window, area, frame = self.window, self.stack.area, layers[0].source.area
+        device = layers[0].source.device
+        flows = np.stack([self._around(layer.flow, BLOCK, ringed=True) for layer in layers])
+        trusts = np.stack([self._around(layer.trust, 2) for layer in layers])
+
+        # One size of window for the group, each placed on what its frame saw of the tile.
+        corner, limit = np.array([area.x + window.x, area.y + window.y]), np.array([frame.width, frame.height])
+        low = (corner + np.floor(flows.min((2, 3))) - 2).clip(0, limit - 1).astype(int)
+        high = (corner + window[2:] + np.ceil(flows.max((2, 3))) + 2).clip(low + 1, limit).astype(int)
+        width, height = (high - low).max(0)
+        origins = np.minimum(low, limit - (width, height))
+        cuts = [(slice(y, y + height), slice(x, x + width)) for x, y in origins]
+        values = torch.stack([layer.source.values(*cut, layer.gain) for layer, cut in zip(layers, cuts)])
+        colours = layers[0].source.colours(*cuts[0])
+        if colours.shape[-2:] != (1, 1):
+            colours = torch.stack([layer.source.colours(*cut) for layer, cut in zip(layers, cuts)])[None]
+
+        def upload(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array.astype(np.float32)).to(device, non_blocking=True)[None]
+
+        def per_quad(coarse: np.ndarray, side: int, interpolate: Callable[[Tensor, int], Tensor]) -> Tensor:
+            top, left = side + window.y % side, side + window.x % side
+            return interpolate(upload(coarse), side)[..., top : top + window.height, left : left + window.width]
+
+        weights = np.array([layer.weight / FULL_TRUST for layer in layers], np.float32)
+        ceilings = np.array([NEAR_CEILING * layer.source.white / layer.gain for layer in layers])
+        # In steps that float32 holds exactly and that never tie, so that every tile puts a sample in the same cell.
+        flow = per_quad(flows, BLOCK, enlarge_flow).mul(FLOW_STEPS).floor_().add_(0.5).div_(FLOW_STEPS)
+        return Group(
+            values[None],
+            colours,
+            flow.add_(upload((corner - origins)[..., None, None])),
+            per_quad(trusts[:, None] * weights[:, None, None, None], 2, enlarge),
+            upload(ceilings.reshape(-1, 1, 1, 1)),
+        )
+
+    def _around(self, cells: np.ndarray, side: int, *, ringed: bool = False) -> np.ndarray:
+        """The cells under the window, and one more all round."""
+        for axis, span in ((-2, self.window.rows), (-1, self.window.columns)):
+            cells = cells.take(np.arange(span.start // side - 1, -(-span.stop // side) + 1) + ringed, axis, mode="clip")
+        return cells

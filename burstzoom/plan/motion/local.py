@@ -1,0 +1,45 @@
+"""Local motion: what is left of each block's flow after the global motion, (2, blocks down, blocks across), in quads.
+
+It is exactly zero wherever it does not explain the frame clearly better, so still scenes lose nothing by it.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from burstzoom.imaging.filters import dilate
+from burstzoom.plan.motion.lucas_kanade import significance, solve
+
+AROUND = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]
+BREAK_CELLS = 0.5
+SAME_CHI2 = 25  # neighbours whose flows differ by less share their equations
+REAL_CHI2 = 8  # a local flow starts to count here
+
+
+def breaks(local: Tensor, side: int) -> Tensor:
+    """The blocks that lie on the edge of something that moves, on a level whose cells are `side` quads."""
+    return (dilate(local) + dilate(-local)).amax(0) > BREAK_CELLS * side
+
+
+def settle(equations: Tensor, local: Tensor, side: int, steps: tuple[int, ...]) -> Tensor:
+    """A Lucas-Kanade step in which each block's window grows, by `steps`, over the neighbours that move as it does."""
+    height, width = local.shape[1:]
+    for number, step in enumerate(steps):
+        padded, total = F.pad(torch.cat([equations, local]), (step,) * 4), equations.clone()
+        for dy, dx in AROUND:
+            other = padded[:, step + dy * step :, step + dx * step :][:, :height, :width]
+            apart = other[5:] - local
+            distance = torch.addcmul(apart[0].square(), apart[1], apart[1]).mul_(
+                (1.5 if number == 0 else 0.7) ** -2 / side**2
+            )
+            if number:
+                distance.add_(significance(equations, apart), alpha=1 / SAME_CHI2)
+            total.addcmul_(other[:5], distance.neg_().add_(1).relu_(), value=0.25 if dy and dx else 0.5)
+        equations = total
+        local = local + (solve(equations, local, 1 / side**2) - local).clamp_(-side, side)
+    if len(steps) == 1:
+        return local
+    size = local.square().sum(0) / side**2
+    return (
+        local * (significance(equations, local) / REAL_CHI2 - 1 + size).clamp_(0, 1) * (size / 0.02**2 - 1).clamp_(0, 1)
+    )

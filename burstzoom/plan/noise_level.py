@@ -1,0 +1,74 @@
+"""A burst's noise: first from one frame, then from aligned frames' differences, and from the file if it agrees."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from burstzoom.imaging.filters import blur, dilate, pool
+from burstzoom.imaging.noise import BLOCK, Noise, fit_noise, spatial_variances
+from burstzoom.plan.motion.lucas_kanade import Comparison, Level
+from burstzoom.plan.source import Source
+
+STRIPS, STRIP_BLOCKS = 16, 2
+PLAINEST = 0.3  # the share of blocks, those with the least detail, on which frames' differences are measured
+
+
+def is_floored(source: Source) -> bool:
+    """Whether the camera cut off the noise below black."""
+    values = torch.cat([source.values(rows) for rows in _strips(source)], 1)
+    one_count = 1 / (source.frame.white_dn - float(source.frame.black_dn.max()))
+    return bool((values.abs() < 0.6 * one_count).sum() > 4 * (values < -0.6 * one_count).sum() + 4)
+
+
+def noise_of_frame(source: Source, floored: bool) -> Noise:
+    """An upper bound, since the finest detail passes for noise; but too low for frames that were developed."""
+    period = source.frame.colours.shape[-1]
+    blocks = [spatial_variances(source.values(rows)[:, ::period, ::period]) for rows in _strips(source)]
+    means, variances = (torch.cat([part.flatten() for part in each]).cpu().numpy() for each in zip(*blocks))
+    unclipped = means < 0.8 * source.white
+    return _with_rounding(fit_noise(means[unclipped], variances[unclipped], floored=floored), source)
+
+
+def noise_of_burst(
+    source: Source, alone: Noise, level: Level, peak: torch.Tensor, comparisons: Sequence[Comparison], floored: bool
+) -> Noise:
+    """`comparisons` set frames of the reference's exposure against it; `peak` is its brightest colour, on level 1."""
+    measured = alone
+    if comparisons:
+        unclipped = dilate(pool((peak > 0.9 * source.white).float(), BLOCK // 2)) == 0
+        busy = blur(pool(comparisons[0].detail.sum(0), 2)) / (pool(level.image, BLOCK).relu() + 0.02)
+        plain = unclipped & (busy <= np.quantile(busy[unclipped].cpu().numpy() if unclipped.any() else 0, PLAINEST))
+        usable = torch.stack([plain & (pool(each.inside, BLOCK) == 1) for each in comparisons])
+        # Reading the reference between its cells takes a tenth off its noise.
+        variances = torch.stack([pool(each.residual.square(), BLOCK) for each in comparisons]) / (
+            1.9 * level.noise_share
+        )
+        means = pool(level.image, BLOCK).expand_as(variances)
+        between = fit_noise(means[usable].cpu().numpy(), variances[usable].cpu().numpy(), floored=floored)
+        most = 30 if source.frame.demosaicked else 1.3
+        if between and between.typical < most * alone.typical:  # or else all of the scene moves
+            measured = _with_rounding(between, source)
+    if source.frame.noise_profile:
+        stated = Noise(*source.frame.noise_profile)
+        # Phones write the sensor's profile on frames that they have already merged.
+        if (0.6 if comparisons else 0.3) < stated.typical / measured.typical < 1.5:
+            return _with_rounding(stated, source)
+    return measured
+
+
+def noise_at_iso(noise: Noise, measured_on: Source, source: Source) -> Noise:
+    theirs, ours = measured_on.frame.iso, source.frame.iso
+    return noise.times(float(np.clip(ours / theirs, 1 / 64, 64))) if ours and theirs else noise
+
+
+def _strips(source: Source) -> list[slice]:
+    rows = source.frame.colours.shape[-1] * (STRIP_BLOCKS * BLOCK + 2)
+    count = min(STRIPS, max(1, source.area.height // rows))
+    return [slice(top, top + rows) for top in np.linspace(0, max(0, source.area.height - rows), count).astype(int)]
+
+
+def _with_rounding(noise: Noise | None, source: Source) -> Noise:
+    rounding = 1 / (12 * (source.frame.white_dn - float(source.frame.black_dn.max())) ** 2)
+    shot, read = noise or (0, 0)
+    return Noise(max(shot, 1e-6), max(read, rounding, 1e-10))

@@ -1,0 +1,130 @@
+"""A first look at every frame, before any is aligned: its exposure, its sharpness, and whether it belongs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from burstzoom.core.geometry import Box
+from burstzoom.imaging.filters import blur, pad, pool, roughness
+from burstzoom.imaging.noise import Noise
+from burstzoom.plan.motion.coarse import LONGEST_SIDE, Match, Thumbnail, match
+from burstzoom.plan.motion.global_motion import GlobalMotion
+from burstzoom.plan.source import Source
+from burstzoom.runtime.bands import ROW_MULTIPLE, by_bands
+from burstzoom.runtime.workers import in_parallel
+
+DETAIL_BLOCK = 8  # quads
+IN_FOCUS = 0.015  # the share of the picture by which sharpness is judged
+FOLLOW_REACH = 10  # thumbnail pixels by which a followed subject may stray in the frame
+ALIKE = 0.5
+SAME_EXPOSURE = 1.2
+
+
+class Look(NamedTuple):
+    thumbnail: Thumbnail
+    detail: Tensor  # (2, h, w): fine contrast along x and y in each block, net of noise
+    brightness: Tensor  # (h, w) of the same blocks
+
+
+def look_at(source: Source, noise: Noise) -> Look:
+    height, width = source.area.height, source.area.width
+    side = 2 ** max(0, math.ceil(math.log2(max(height, width) / LONGEST_SIDE)))
+    first, planes = min(side, ROW_MULTIPLE), len(source.frame.colours)
+    gap = source.frame.colours.shape[-1]  # quads between those with the same colours
+
+    def band(rows: slice) -> list[Tensor]:
+        values = source.values(rows)
+        luma, peak = values.mean(0), values.amax(0)
+        padded, inner = pad(luma, gap, gap, gap, gap), slice(gap, -gap)
+        bends = torch.stack(
+            [padded[inner, 2 * gap :] + padded[inner, : -2 * gap], padded[2 * gap :, inner] + padded[: -2 * gap, inner]]
+        )
+        detail = pool(bends.sub_(luma, alpha=2).square_(), DETAIL_BLOCK)
+        return [pool(luma, first), pool(peak, first), detail, pool(luma, DETAIL_BLOCK)]
+
+    luma, peak, detail, brightness = by_bands(band, height, width, source.device)
+    share = 1 / (planes * side**2)
+    thumbnail = Thumbnail(
+        pool(luma, side // first),
+        pool(peak, side // first) / source.white,
+        side,
+        Noise(noise.shot * share, noise.read * share),
+    )
+    return Look(thumbnail, detail - 6 / planes * noise.variance(brightness), brightness)
+
+
+@dataclass(frozen=True)
+class Survey:
+    sources: Sequence[Source]
+    looks: Sequence[Look]
+
+    def matches(self, reference: int) -> list[Match]:
+        """Every frame against one. Gains are measured where that can be done, and taken from Exif where not."""
+        area = self.sources[0].area
+        still = GlobalMotion(area.height, area.width)
+
+        def against(index: int) -> Match:
+            if index == reference:
+                return Match(still, 1.0, 1.0)
+            ours, theirs = (self.sources[each].frame.exposure for each in (reference, index))
+            stated = theirs / ours if ours and theirs else 1.0
+            return match(self.looks[reference].thumbnail, self.looks[index].thumbnail, still, stated)
+
+        return list(in_parallel(against, range(len(self.sources)), self.sources[0].device))
+
+    def typical(self) -> tuple[int, list[Match]]:
+        """A frame that most others resemble, and their matches with it."""
+        count, tried, area = len(self.sources), {}, self.sources[0].area._replace(x=0, y=0)
+        # The likely reference comes first, so that its matches are at hand.
+        means = {index: float(look.brightness.mean().abs()) + 1e-9 for index, look in enumerate(self.looks)}
+        likely = choose_reference(means, [self.sharpness(index, 1, area) for index in range(count)])
+        for index in dict.fromkeys((likely, count // 2, 0, count - 1, count // 4)):
+            tried[index] = self.matches(index)
+            if 2 * sum(each.likeness > ALIKE for each in tried[index]) > count:
+                return index, tried[index]
+        return max(tried.items(), key=lambda item: sum(each.likeness > ALIKE for each in item[1]))
+
+    def follow(self, start: int, index: int, within: Box, shift: np.ndarray) -> np.ndarray:
+        """How far some quads of one frame have moved in another: by `shift`, unless the camera followed them."""
+        side = self.looks[start].thumbnail.side
+        ours, theirs = (roughness(blur(self.looks[each].thumbnail.luma.relu().sqrt())) for each in (start, index))
+        x, y, width, height = (max(least, each // side) for least, each in zip((0, 0, 4, 4), within))
+        moved = np.round(shift / side).astype(int)
+        reach = FOLLOW_REACH + int(abs(moved).max())
+        if reach <= FOLLOW_REACH + 2:
+            return shift
+        ours, theirs = ours[y : y + height, x : x + width], F.pad(theirs, (reach,) * 4)
+
+        def likeness(offset: Sequence[int]) -> float:
+            part = theirs[reach + y + offset[1] :, reach + x + offset[0] :][: len(ours), : ours.shape[1]]
+            return float((ours * part).sum() / (ours.norm() * part.norm() + 1e-12))
+
+        if (carried := likeness(moved.tolist())) > ALIKE:
+            return shift
+        best = max(product(range(-FOLLOW_REACH, FOLLOW_REACH + 1), repeat=2), key=likeness)
+        return side * np.array(best) if likeness(best) > max(ALIKE, carried + 0.3) else shift
+
+    def sharpness(self, index: int, gain: float, within: Box) -> float:
+        """The contrast of the most detailed blocks within some quads. Shake in either direction lowers it."""
+        look = self.looks[index]
+        rows, columns = (
+            slice(each.start // DETAIL_BLOCK, -(-each.stop // DETAIL_BLOCK)) for each in (within.rows, within.columns)
+        )
+        contrast = (
+            look.detail[:, rows, columns] / gain**2 / (look.brightness[rows, columns].relu() / gain + 0.05)
+        ).flatten(1)
+        count = min(contrast.shape[1], max(8, round(IN_FOCUS * contrast.shape[1])))
+        return float(contrast.topk(count).values.mean(1).clamp(min=1e-12).prod() ** 0.25)
+
+
+def choose_reference(gains: Mapping[int, float], sharpness: Sequence[float]) -> int:
+    """The sharpest of the frames in `gains`; in a bracket, of the shortest exposure, which has the highlights."""
+    shortest = min(gains.values())
+    return max((index for index, gain in gains.items() if gain < SAME_EXPOSURE * shortest), key=sharpness.__getitem__)

@@ -1,0 +1,213 @@
+"""Merged camera values to the 16-bit values of a file, tile by tile.
+
+Every output pixel passes through here, so each kind of finish makes as few passes as it can, mostly in place.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from burstzoom.core.frame import Frame
+from burstzoom.core.spaces import SRGB, Space
+from burstzoom.imaging.colour import srgb_encode
+from burstzoom.render.corrections import distort, gain_grid, sample_gains
+
+_PLATEAU = 0.98  # of the clip level: merged blown areas stay above this despite noise and ringing
+_FADE = 0.75  # of the plateau: from here on colours that the sensor cannot vouch for fade to white
+# From this many times the display's white, a colour lifts its darkest channel, whose noise would else be specks.
+_GLARE_FROM, _GLARE = 3, 0.06
+_TABLE_STEPS = 2**17 - 1  # the tone table is indexed by the square root, which spaces its steps like the output's
+_SHARPEN_SIGMA_PX = 0.6  # sensor pixels
+_MAX_SHARPEN_SCALE = 8
+
+
+class Finish:
+    """Camera values as they are: black at 0, white at 65535, and each channel clipping on its own."""
+
+    margin_px = 0  # output pixels of context that a call wants on each side
+
+    def source_points(self, xs: Tensor, ys: Tensor) -> Tensor | None:
+        """The (1 or 3, h, w, 2) sensor positions to sample for these output pixels, if the lens distorts."""
+        return None
+
+    def __call__(self, camera_rgb: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
+        """Finish a (3, h, w) tile, which may be overwritten. Returns it without the margin as (h, w, 3) uint16.
+
+        `xs` (w,) and `ys` (h,) are the centres of its pixels, in sensor pixels.
+        """
+        return _quantise(camera_rgb.mul_(65535))
+
+
+class _Highlights:
+    """Lens gains, and the rule that what the sensor clipped is white.
+
+    White balance lifts clipped red and blue above clipped green, which would show as pink. So as the channel with the
+    least gain nears its limit, the others are drawn down to it. Elsewhere they keep all that the sensor recorded.
+    """
+
+    def __init__(self, frame: Frame, clip_level: float, gains: np.ndarray | None, device: torch.device) -> None:
+        balance = np.array(frame.balance) / min(frame.balance)
+        self._view, self._first = frame.view, int(balance.argmin())
+        self._balance = _tensor(balance[:, None, None], device)
+        self._gains = None if gains is None else _tensor(gains, device)
+        self._is_needed = gains is not None or balance.max() > 1
+        self._plateau = clip_level * (_PLATEAU if self._is_needed else 1)
+        self._most_gain = 1.0 if gains is None else float((gains * balance[:, None, None]).min(0).max())
+        self.white = self._plateau * self._most_gain  # of blown areas, in the channel with the least gain
+
+    def __call__(self, rgb: Tensor, xs: Tensor, ys: Tensor, points: Tensor | None = None) -> Tensor:
+        """Correct unbalanced (3, h, w) values in place. `points` are where they were sampled, if not at `xs`, `ys`."""
+        first = rgb[self._first]
+        # Most tiles have no highlights, but asking a GPU would make it wait.
+        is_bright = self._is_needed and (not rgb.is_cpu or bool(first.max() > _FADE * self._plateau))
+        kept = 1 - _fade(first / self._plateau) if is_bright else None
+        ceiling: Tensor | float = self._plateau
+        if self._gains is not None:
+            points = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1) if points is None else points
+            points = torch.stack([points[..., 0] - self._view.x, points[..., 1] - self._view.y], -1)
+            gains = sample_gains(self._gains, points, (self._view.height, self._view.width))
+            rgb *= gains
+            ceiling = gains.mul_(self._balance).amin(0).mul_(self._plateau)
+        if kept is not None:
+            rgb.addcmul_((rgb - ceiling / self._balance).relu_(), kept.sub_(1))
+            if self._gains is not None:  # the corners have headroom, and a blown centre must be as white as they are
+                rgb *= 1 + (self.white / ceiling - 1) * _fade((rgb * self._balance).amin(0) / ceiling)
+        return rgb
+
+
+class RawFinish(Finish):
+    """Camera values for a DNG: lens shading applied, and scaled so that nothing the burst recorded is clipped."""
+
+    def __init__(self, frame: Frame, clip_level: float, black_dn: int, device: torch.device) -> None:
+        shading = frame.camera.lens.shading
+        # Without shading, clipped areas lie at the file's white level, and the editor can treat them in its own way.
+        self._highlights = None if shading is None else _Highlights(frame, clip_level, shading, device)
+        self.headroom = clip_level if self._highlights is None else self._highlights.white  # what 65535 stands for
+        self._black_dn = black_dn
+
+    def __call__(self, camera_rgb: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
+        if self._highlights is None:
+            values = camera_rgb.div_(self.headroom)
+            values.add_((values - (2 * _PLATEAU - 1)).relu_())  # lifts the whole plateau to white
+        else:
+            values = self._highlights(camera_rgb, xs, ys).div_(self.headroom)
+        return _quantise(values.mul_(65535 - self._black_dn).add_(self._black_dn))
+
+
+class PictureFinish(Finish):
+    """A picture to look at: lens corrections, white balance, matrix, gain, shoulder and the curve of `space`.
+
+    A linear space gets no gain, shoulder or sharpening: its white is the brightest that the burst recorded.
+    """
+
+    def __init__(
+        self,
+        frame: Frame,
+        space: Space,
+        device: torch.device,
+        *,
+        clip_level: float = 1.0,
+        display_gain: float = 1.0,
+        exposure_stops: float = 0.0,
+        sharpen: float = 0.0,
+        scale: float = 1.0,
+    ) -> None:
+        camera, self._view = frame.camera, frame.view
+        self._warp = camera.lens.warp
+        gains = gain_grid(camera.lens, (frame.view.height, frame.view.width))
+        self._highlights = _Highlights(frame, clip_level, gains, device)
+        white, exposure = self._highlights.white, 2**exposure_stops
+        to_space = np.linalg.inv(space.to_xyz) @ SRGB.to_xyz @ camera.to_srgb
+        matrix = to_space * frame.balance / min(frame.balance) / white
+        self._table = None
+        if space.gamma == 1:
+            self._matrix = _tensor(matrix * exposure * 65535, device)
+            return
+        self._matrix = _tensor(matrix * _TABLE_STEPS**2, device)
+        self._table = _tone_table(space, white * display_gain, 2**camera.baseline_stops, exposure).to(device)
+        self._display_white = _TABLE_STEPS**2 / (white * display_gain * 2**camera.baseline_stops * exposure)
+        self._sharpen, self._luma = sharpen, space.to_xyz[1].tolist()
+        if sharpen:
+            sigma_px = _SHARPEN_SIGMA_PX * min(scale, _MAX_SHARPEN_SCALE)
+            self.margin_px = math.ceil(2.4 * sigma_px)
+            taps = np.exp(-0.5 * (np.arange(-self.margin_px, self.margin_px + 1) / sigma_px) ** 2)
+            self._taps = (taps / taps.sum()).tolist()
+
+    def source_points(self, xs: Tensor, ys: Tensor) -> Tensor | None:
+        if self._warp is None:
+            return None
+        points = distort(self._warp, xs - self._view.x, ys - self._view.y)
+        points[..., 0].clamp_(0.5, self._view.width - 0.5).add_(self._view.x)
+        points[..., 1].clamp_(0.5, self._view.height - 0.5).add_(self._view.y)
+        return points
+
+    def __call__(self, camera_rgb: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
+        points = self.source_points(xs, ys)
+        rgb = self._highlights(camera_rgb, xs, ys, None if points is None else points[len(points) // 2])
+        rgb = (self._matrix @ rgb.reshape(3, -1)).view(rgb.shape)
+        if self._table is None:
+            return _quantise(rgb)
+        floor = (
+            rgb[0].maximum(rgb[1]).maximum(rgb[2]).sub_(_GLARE_FROM * self._display_white).mul_(_GLARE).clamp_(min=0)
+        )
+        roots = rgb.clamp_(min=floor).clamp_(max=_TABLE_STEPS**2).sqrt_()
+        if self._sharpen:
+            roots = self._sharpened(roots).clamp_(0, _TABLE_STEPS)
+        steps = _interleave(roots, torch.int32)
+        return self._table.index_select(0, steps.view(-1)).view(steps.shape).view(torch.uint16)
+
+    def _sharpened(self, roots: Tensor) -> Tensor:
+        """An unsharp mask on luma. Square roots are even to the eye, so bright edges get no dark halo."""
+        luma = _weighted_sum(list(roots), self._luma)
+        blurred = luma
+        for axis in (0, 1):
+            blurred = _weighted_sum(list(blurred.unfold(axis, len(self._taps), 1).unbind(-1)), self._taps)
+        inside = slice(self.margin_px, -self.margin_px)
+        return roots[:, inside, inside].sub_(blurred.sub_(luma[inside, inside]), alpha=self._sharpen)
+
+
+def _tone_table(space: Space, white: float, gain: float, exposure: float) -> Tensor:
+    """The output's bits, as int16, for each square root of a share of `white`."""
+    top = white * gain * exposure
+    peak = min(1, max(1, white * gain) * exposure)  # blown areas are white unless the user darkens the picture
+    knee = min(max(0.5, min(gain * exposure / 4, 0.8)) * peak, top / 2)
+    linear = top * ((torch.arange(_TABLE_STEPS + 1, dtype=torch.float64) + 0.5) / _TABLE_STEPS) ** 2
+    # The shoulder is a logarithm, bent so that it leaves the knee at slope 1 and reaches the peak at the top.
+    bends = np.linspace(-20, 20, 4000)
+    bend = float(np.interp((top - knee) / (peak - knee), np.expm1(bends) / bends, bends)) or 1e-9
+    shoulder = torch.log1p(math.expm1(bend) * (linear - knee).relu() / (top - knee)) / bend
+    toned = linear.clamp(max=knee) + (peak - knee) * shoulder
+    encoded = srgb_encode(toned) if space.gamma is None else toned ** (1 / space.gamma)
+    encoded[0] = 0
+    return (encoded.clamp(0, 1) * 65535).round().to(torch.uint16).view(torch.int16)
+
+
+def _fade(level: Tensor) -> Tensor:
+    """A smooth step from 0 at `_FADE` to 1 at 1."""
+    ramp = level.sub_(_FADE).div_(1 - _FADE).clamp_(0, 1)
+    return (3 - 2 * ramp).mul_(ramp).mul_(ramp)
+
+
+def _weighted_sum(terms: list[Tensor], weights: list[float]) -> Tensor:
+    total = terms[0] * weights[0]
+    for term, weight in zip(terms[1:], weights[1:]):
+        total.add_(term, alpha=weight)
+    return total
+
+
+def _quantise(counts: Tensor) -> Tensor:
+    return _interleave(counts.add_(0.5).clamp_(0, 65535), torch.uint16)
+
+
+def _interleave(planes: Tensor, dtype: torch.dtype) -> Tensor:
+    """(3, h, w) to (h, w, 3), rounding down. Plane by plane is several times as fast as one permuted copy."""
+    pixels = planes.new_empty((*planes.shape[1:], 3), dtype=dtype)
+    for channel, plane in enumerate(planes):
+        pixels[..., channel] = plane
+    return pixels
+
+
+def _tensor(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.tensor(array, dtype=torch.float32, device=device)

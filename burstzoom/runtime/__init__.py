@@ -1,0 +1,1 @@
+"""Where work runs: devices, threads, bands of rows, and several processes."""

@@ -1,0 +1,25 @@
+"""Work on a whole frame a few rows at a time, which keeps it in the CPU's cache and bounds the memory."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from burstzoom.runtime.workers import cores, in_parallel
+
+BAND_QUADS = {"cpu": 2**17, "cuda": 2**22, "mps": 2**21}
+ROW_MULTIPLE = 16
+
+
+def by_bands(work: Callable[[slice], Sequence[Tensor]], height: int, width: int, device: torch.device) -> list[Tensor]:
+    """Call `work` on ranges of rows, and join each of its results from top to bottom."""
+    rows = ROW_MULTIPLE * max(1, BAND_QUADS[device.type] // (ROW_MULTIPLE * width))
+    bands = [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
+    parts = in_parallel(work, bands, device) if device.type == "cpu" and cores() > 1 else map(work, bands)
+    return [torch.cat(each, -2) for each in zip(*parts)]
+
+
+def widened(rows: slice, margin: int, height: int) -> tuple[slice, slice]:
+    """The rows with a margin where there is room for one, and where the rows themselves lie in those."""
+    top = max(0, rows.start - margin)
+    return slice(top, min(height, rows.stop + margin)), slice(rows.start - top, rows.stop - top)

@@ -1,0 +1,121 @@
+"""`train`: from photographs or real pairs to a weights file."""
+
+import math
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from burstzoom.core.errors import OutputError, SettingsError, TrainingError, WeightsError
+from burstzoom.core.progress import SILENT, Progress
+from burstzoom.data.batch import Dataset
+from burstzoom.data.burstsr import BurstSR
+from burstzoom.data.photos import Photos
+from burstzoom.data.synthetic import Synthetic
+from burstzoom.data.syntheticburst import SyntheticBurst
+from burstzoom.methods.base import Method
+from burstzoom.methods.catalogue import ARCHITECTURES
+from burstzoom.methods.weights_file import Weights, load_weights, shipped_path
+from burstzoom.training.recipes import Recipe, choose_recipe
+from burstzoom.training.record import Entry, Record, restore_optimisers
+from burstzoom.training.settings import SHIPPED, TrainSettings
+from burstzoom.training.team import Team, join_team
+from burstzoom.training.trainer import Trainer, validate
+
+DIVERGED_DB = 6  # a validation score this far below the run's best ends it
+FREE_OPTIONS = ("data", "device", "save_seconds", "resume", "overwrite")  # may differ when a run is resumed
+
+
+def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) -> list[Entry]:
+    """Train until the steps or minutes are spent, saving to `output` and beside it on the way. Returns the log."""
+    record = Record(output)
+    options = {name: value for name, value in asdict(settings).items() if name not in FREE_OPTIONS}
+    start, entries = _open_run(settings, options, record)
+    with join_team(settings.device) as team:
+        progress = progress if team.leads else SILENT
+        model, recipe = start.model.to(team.device), choose_recipe(settings, start.preset)
+        dataset = _open_dataset(settings, recipe, model, team, progress)
+        held_out = dataset.validation(recipe.validation_batches)
+        trainer = Trainer(team.wrap(model), recipe)
+        restore_optimisers(start, trainer.optimisers)
+
+        def check_and_save(step: int, seconds: float, loss: float) -> None:
+            best = max((each.psnr_db for each in entries), default=-math.inf)
+            entries.append(Entry(step, seconds, loss, team.leaders(validate(model, held_out) if team.leads else 0)))
+            if not entries[-1].psnr_db > best - DIVERGED_DB:
+                if team.leads:
+                    record.save_log(entries)
+                kept = f" {output} keeps the weights of step {entries[-2].step}." if step else ""
+                raise TrainingError(f"Training diverged by step {step}.{kept} Try a lower --rate.")
+            if team.leads:
+                record.save(start, trainer.optimisers, options, entries)
+            progress.note(
+                f"Step {step}: " + f"loss {loss:.4g}, " * (step > 0) + f"validation {entries[-1].psnr_db:.2f} dB"
+            )
+
+        def share_done(step: int, seconds: float) -> float:
+            return seconds / (60 * settings.minutes) if settings.minutes else step / recipe.steps
+
+        if not entries:
+            check_and_save(0, 0, math.nan)
+        step, seconds, losses = entries[-1].step, entries[-1].seconds, []
+        began = time.monotonic() - seconds
+        while (done := share_done(step, seconds)) < 1:
+            progress.advance("Training", done, 1)
+            batch = dataset.batch(np.random.default_rng([settings.seed, team.rank, step]), step)
+            losses.append(trainer.step(batch, recipe.schedule(step, done)).item())
+            step, seconds = step + 1, team.leaders(time.monotonic() - began)
+            due = seconds - entries[-1].seconds >= settings.save_seconds or team.leaders(math.isnan(losses[-1]))
+            if due and share_done(step, seconds) < 1:
+                check_and_save(step, seconds, float(np.mean(losses)))
+                losses.clear()
+        if losses:
+            check_and_save(step, seconds, float(np.mean(losses)))
+        elif team.leads:
+            record.save(start, trainer.optimisers, options, entries)
+        progress.advance("Training", 1, 1)
+    return entries
+
+
+def _open_run(settings: TrainSettings, options: dict[str, object], record: Record) -> tuple[Weights, list[Entry]]:
+    """The weights to start from, and the log so far."""
+    if record.weights.suffix.lower() != ".safetensors":
+        raise SettingsError(f"{record.weights} must end in .safetensors.")
+    if not record.weights.parent.is_dir():
+        raise OutputError(f"Cannot write {record.weights}: there is no folder {record.weights.parent}.")
+    if settings.resume and record.checkpoint.exists():
+        checkpoint = load_weights(settings.method, record.checkpoint)
+        try:
+            theirs, entries = dict(checkpoint.run["options"]), [Entry(*each) for each in checkpoint.run["entries"]]
+        except (KeyError, TypeError, ValueError) as error:
+            raise WeightsError(f"{record.checkpoint} is damaged, or is not a checkpoint.") from error
+        for name, value in theirs.items():
+            if options.get(name) != value:
+                was = f"without --{name}" if value is None else f"with --{name} {value}"
+                raise SettingsError(f"{record.checkpoint} is of a run {was}. Resume it with the same options.")
+        return checkpoint, entries
+    if (existing := record.existing()) and not settings.overwrite:
+        raise OutputError(f"{existing[0]} exists. Use --resume to go on with its run, or --overwrite to replace it.")
+    if settings.init:
+        path = shipped_path(settings.method) if settings.init == SHIPPED else Path(settings.init)
+        weights = load_weights(settings.method, path)
+        if settings.preset not in (None, weights.preset):
+            raise WeightsError(f"{path} holds weights for --preset {weights.preset}, not {settings.preset}.")
+        return replace(weights, optimiser={}), []
+    preset = settings.preset or "slim"
+    architecture, config = ARCHITECTURES[settings.method, preset]
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        model = architecture(replace(config, warping=settings.warping) if settings.warping else config)
+    return Weights(settings.method, preset, model), []
+
+
+def _open_dataset(settings: TrainSettings, recipe: Recipe, model: Method, team: Team, progress: Progress) -> Dataset:
+    if settings.dataset == "burstsr" and settings.data:
+        return BurstSR(settings.data, team.device, recipe.batch, recipe.sizes[0][1], model.aligns_alone)
+    if settings.dataset == "syntheticburst":
+        photos = Photos(settings.data, progress, drawn_share=0)
+        return SyntheticBurst(photos, team.device, recipe.batch, recipe.sizes, model)
+    return Synthetic(Photos(settings.data, progress), team.device, recipe.batch, recipe.sizes, recipe.frames)

@@ -1,0 +1,232 @@
+"""The whole job, from files to files, through the Python call."""
+
+import collections
+import json
+import shutil
+
+import numpy as np
+import pytest
+import rawpy
+import tifffile
+import torch
+from PIL import Image
+from shots import SIZE, exiftool, gain_maps, lens_opcodes, scene, shoot
+from simulate import FROM_SRGB, RGGB, exif_tags, expose, mosaic, view, write_raw
+
+import burstzoom
+from burstzoom.core import exif
+from burstzoom.core.errors import BurstError, OutputError, SettingsError
+from burstzoom.core.tags import BYTE, Tag, rationals, shorts, text
+from burstzoom.data.synthetic import X_TRANS_ROWS
+from burstzoom.enhancing.record import read_record
+from burstzoom.files.read import dng
+from burstzoom.files.read.exif import read_exif
+from burstzoom.imaging.colour import srgb_encode
+
+PATCHES = np.random.default_rng(0).uniform(0.04, 0.22, (2, 3, 3))  # linear sRGB
+OWNER = {
+    315: text("Zoë Ångström"),
+    33432: text("© 2026 Zoë"),
+    exif.GPS_DIRECTORY: {0: Tag(BYTE, (2, 3, 0, 0)), 1: text("S"), 2: rationals([33, 51, 0])},
+}
+
+
+def enhance(inputs, output, **options):
+    (outcome,) = burstzoom.enhance(inputs, output, **{"scale": 1, "device": "cpu"} | options)
+    return outcome
+
+
+def statuses(inputs, output, **options):
+    outcomes = burstzoom.enhance(inputs, output, **{"scale": 1, "device": "cpu"} | options)
+    return sorted((outcome.status, outcome.path.name if outcome.path else "") for outcome in outcomes)
+
+
+def shoot_chart(folder, pattern=RGGB):
+    light = (PATCHES @ FROM_SRGB.T).repeat(32, 0).repeat(32, 1)
+    random = np.random.default_rng(0)
+    counts = (expose(mosaic(light, pattern), random, 2e-5) for _ in range(3))
+    return [write_raw(folder / f"{i}.dng", each, exif_tags(i / 10), pattern) for i, each in enumerate(counts)]
+
+
+def patches(picture):
+    return picture.reshape(2, -1, 3, picture.shape[1] // 3, 3)[:, 10:-10, :, 10:-10].mean((1, 3))
+
+
+def develop(path):
+    with rawpy.imread(str(path)) as raw:
+        return raw.postprocess(use_camera_wb=True, no_auto_bright=True, gamma=(2.4, 12.92), output_bps=16) / 257
+
+
+@pytest.mark.parametrize("pattern", [RGGB, RGGB[::-1], X_TRANS_ROWS])
+def test_a_colour_chart_comes_out_true(tmp_path, pattern):
+    picture = tifffile.imread(enhance(shoot_chart(tmp_path, pattern), tmp_path / "a.tif", scale=2).path) / 257
+    np.testing.assert_allclose(patches(picture), 255 * srgb_encode(torch.tensor(PATCHES * 2**0.7)), atol=3)
+
+
+@pytest.mark.parametrize(("pattern", "usual"), [(RGGB, 0.5), (None, 0)], ids=["raw", "demosaicked"])
+def test_only_raw_frames_are_sharpened_by_default_and_never_into_a_dng(tmp_path, pattern, usual):
+    light = view(scene(0), SIZE, 2, (0, 0), 0)
+    path = write_raw(tmp_path / "a.dng", expose(light if pattern is None else mosaic(light)), exif_tags(), pattern)
+
+    def pixels(suffix, **options):
+        return tifffile.imread(enhance([path], tmp_path / f"out.{suffix}", overwrite=True, **options).path)
+
+    assert np.array_equal(pixels("tif"), pixels("tif", sharpen=usual))
+    assert not np.array_equal(pixels("tif"), pixels("tif", sharpen=0.5 - usual))
+    dngs = [develop(enhance([path], tmp_path / f"{amount}.dng", sharpen=amount).path) for amount in (0, 2)]
+    assert np.array_equal(*dngs)
+
+
+def test_a_dng_develops_like_its_source_frame(tmp_path):
+    paths = shoot_chart(tmp_path)
+    result = enhance(paths, tmp_path / "out/a.dng", scale=2).path
+    np.testing.assert_allclose(patches(develop(result)), patches(develop(paths[0])), atol=2)
+    with rawpy.imread(str(result)) as raw:
+        assert raw.extract_thumb().format == rawpy.ThumbFormat.JPEG
+    assert exiftool(result, "-validate")["Validate"] == "OK"
+
+
+def test_a_dng_carries_distortion_but_not_the_shading_that_it_applied(tmp_path):
+    tags = {dng.OPCODES_2: gain_maps([[[2, 2], [2, 2]]] * 4), dng.OPCODES_3: lens_opcodes()}
+    result = dng.open_dng(enhance(shoot(tmp_path, tags=tags), tmp_path / "out/a.dng").path)
+    assert [opcode.kind for opcode in result.opcodes(dng.OPCODES_2, dng.OPCODES_3)] == [3, 1]
+    assert result.baseline_stops == pytest.approx(1.7, abs=0.1)
+
+
+def test_distortion_moves_a_finished_picture_but_not_camera_values(tmp_path):
+    plain, bent = shoot(tmp_path / "a", 1), shoot(tmp_path / "b", 1, tags={dng.OPCODES_3: lens_opcodes()})
+    for color, differs in [("camera", False), ("srgb", True)]:
+        a, b = (tifffile.imread(enhance(paths, tmp_path / "out", color=color).path) for paths in (plain, bent))
+        assert np.array_equal(a, b) != differs
+
+
+def test_a_portrait_burst_is_upright_even_if_the_tag_flips(tmp_path):
+    paths = shoot(tmp_path, tags={exif.ORIENTATION: shorts(6)})
+    paths += shoot(tmp_path, ["frame_3.dng"], start_s=1, tags={exif.ORIENTATION: shorts(1)})
+    outcome = enhance(paths, tmp_path / "a.tif", color="camera", reference="FRAME_0.DNG", crop=(4, 10, 50, 80))
+    expected = np.rot90(view(scene(0), SIZE, 2, (0, 0), 0), -1)[10:90, 4:54]
+    assert abs(tifffile.imread(outcome.path) / 65535 - expected).mean() < 0.006
+    assert outcome.used == 4 and read_exif(outcome.path).number(exif.ORIENTATION) == 1
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.jpg", "a.dng"])
+def test_exif_and_profile_are_carried(tmp_path, name):
+    result = enhance(shoot(tmp_path / "in", 1, tags=OWNER), tmp_path / name).path
+    assert read_exif(result).gps[2].numbers == (33, 51, 0)
+    assert read_record(result).frames == ["frame_0.dng"]
+    expected = {"Model": "Simulated", "LensModel": "Simulated 50mm", "ExposureTime": "1/250", "ISO": 200}
+    expected |= {"Artist": "Zoë Ångström", "Copyright": "© 2026 Zoë", "DateTimeOriginal": "2026:06:01 09:00:00"}
+    expected |= {"GPSLatitudeRef": "South"} | ({} if name == "a.dng" else {"ProfileDescription": "sRGB"})
+    assert expected.items() <= exiftool(result).items()
+
+
+def test_gps_can_be_left_out(tmp_path):
+    found = read_exif(enhance(shoot(tmp_path, 1, tags=OWNER), tmp_path / "a.tif", gps=False).path)
+    assert not found.gps and found.text(315)
+
+
+def test_an_rgb_burst_keeps_its_tones(tmp_path):
+    linear = view(scene(0), SIZE, 2, (0, 0), 0) * 2
+    pixels = np.uint8((255 * srgb_encode(torch.tensor(linear))).round())
+    for name in "ab":
+        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+    assert abs(tifffile.imread(enhance(tmp_path, tmp_path / "out").path) / 257 - pixels).mean() < 1.5
+
+
+def test_damaged_frames_are_named_left_out_and_reported(tmp_path, notes):
+    paths = shoot(tmp_path, 5)
+    paths[0].write_bytes(paths[0].read_bytes()[:5000])
+    data = paths[2].read_bytes()
+    paths[2].write_bytes(data[:6000] + bytes(6296) + data[12296:])
+    outcome = enhance(tmp_path, tmp_path / "out/a.tif", report=True, progress=notes)
+    report = json.loads((tmp_path / "out/a.json").read_text())
+    assert "frame_0.dng" in notes.text and "frame_2.dng" in notes.text
+    assert {frame["name"] for frame in report["frames"] if not frame["used"]} == {"frame_0.dng", "frame_2.dng"}
+    assert sum(frame["share"] for frame in report["frames"]) == pytest.approx(1, abs=1e-4)
+    assert report["reference"] in ("frame_1.dng", "frame_3.dng", "frame_4.dng")
+    with Image.open(outcome.reports[1]) as sheet:
+        assert np.asarray(sheet).std() > 10
+    with pytest.raises(BurstError, match=r"reference.*frame_2\.dng"):
+        enhance(tmp_path, tmp_path / "b.tif", reference="frame_2.dng")
+    with pytest.raises(BurstError, match="No frame"):
+        enhance([paths[0], paths[2]], tmp_path / "none/c.tif")
+    assert not (tmp_path / "none").exists()
+
+
+def test_a_second_run_skips_only_the_same_frames_and_settings(tmp_path):
+    card, other, out = tmp_path / "a/100CANON", tmp_path / "b/100CANON", tmp_path / "a/100CANON"
+    shoot(card, ["IMG_0001.DNG", "IMG_0002.DNG"])
+    shoot(other, ["IMG_0001.DNG", "IMG_0002.DNG"], seed=1)
+    assert statuses(card, out) == [("written", "IMG_0001_x1.tif")]
+    assert statuses(card, out, tile=64) == [("found", "IMG_0001_x1.tif")]
+    assert statuses(card, out, scale=1.5, format="dng") == [("written", "IMG_0001_x1.5.dng")]
+    assert statuses(other, out) == [("written", "IMG_0001_x1-2.tif")]
+    assert statuses(card, out, exposure=1, dry_run=True) == [("planned", "IMG_0001_x1-3.tif")]
+    assert statuses(other, out, exposure=1, overwrite=True, dry_run=True) == [("planned", "IMG_0001_x1-2.tif")]
+    (out / "IMG_0001_x1.tif").unlink()
+    assert statuses(other, out) == [("found", "IMG_0001_x1-2.tif")]
+
+
+def test_one_bad_burst_does_not_stop_the_rest(tmp_path):
+    for path in shoot(tmp_path / "card/a"):
+        path.write_bytes(path.read_bytes()[:5000])
+    for index in range(2):
+        write_raw(tmp_path / f"card/b/{index}.dng", np.zeros(SIZE), exif_tags(50 + index / 10))
+    shoot(tmp_path / "card/c", 2, start_s=100)
+    assert statuses(tmp_path / "card", tmp_path / "out") == [("failed", ""), ("failed", ""), ("written", "c_x1.tif")]
+
+
+def test_processes_under_torchrun_share_the_bursts(tmp_path, monkeypatch):
+    for index in range(3):
+        shoot(tmp_path / f"card/10{index}CANON", 2, seed=index, start_s=100 * index)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    shares = []
+    for rank in "10":
+        monkeypatch.setenv("RANK", rank)
+        shares.append(statuses(tmp_path / "card", tmp_path / "out"))
+    assert shares == [
+        [("written", "frame_0_x1-2.tif")],
+        [("written", "frame_0_x1-3.tif"), ("written", "frame_0_x1.tif")],
+    ]
+
+
+def test_files_are_replaced_only_on_request_and_inputs_never(tmp_path):
+    paths = shoot(tmp_path / "in", 2)
+    Image.new("RGB", (96, 64)).save(paths[0].with_suffix(".jpg"))
+    (tmp_path / "a.tif").write_text("mine")
+    with pytest.raises(OutputError, match="--overwrite"):
+        enhance(paths, tmp_path / "a.tif")
+    assert (tmp_path / "a.tif").read_text() == "mine"
+    assert tifffile.imread(enhance(paths, tmp_path / "a.tif", overwrite=True).path).shape == (*SIZE, 3)
+    for inputs, output in [(paths, paths[1]), (tmp_path / "in", paths[0].with_suffix(".jpg"))]:
+        with pytest.raises(OutputError, match="never replaced"):
+            enhance(inputs, output, overwrite=True)
+
+
+def test_output_that_the_disk_cannot_hold_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: collections.namedtuple("Usage", "free")(3_000_000))
+    with pytest.raises(OutputError, match="3 MB free"):
+        enhance(shoot(tmp_path), tmp_path / "out", scale=16)
+
+
+def test_a_dng_too_large_for_libraw_is_refused_with_the_scale_that_fits(tmp_path):
+    path = write_raw(tmp_path / "a.dng", np.full((1000, 2000), 999), {})
+    with pytest.raises(OutputError, match=r"largest scale that fits is 11\.53"):
+        enhance(path, tmp_path / "out", format="dng", scale=12)
+    assert enhance(path, tmp_path / "out", format="dng", scale=11.53, dry_run=True).size == (11530, 23060)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale": float("nan")},
+        {"crop": (0, 0, 0, 5)},
+        {"format": "png"},
+        {"color": "camera", "exposure": 1},
+        {"device": "gpu"},
+        {"reference": "absent.dng"},
+    ],
+)
+def test_bad_settings_are_refused(tmp_path, options):
+    with pytest.raises(SettingsError, match=f"--{next(iter(options))}"):
+        enhance(shoot(tmp_path, 1), tmp_path / "a.tif", **options)

@@ -1,0 +1,69 @@
+import errno
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from burstzoom.core.errors import OutputError
+from burstzoom.core.exif import Exif
+from burstzoom.core.spaces import SRGB
+from burstzoom.enhancing.record import Record, read_record
+from burstzoom.files.read.exif import read_exif
+from burstzoom.files.write import png as write_png
+from burstzoom.files.write import tiff as write_tiff
+from burstzoom.files.write.atomic import whole_file
+from burstzoom.files.write.jpeg import write_jpeg
+from burstzoom.files.write.picture import Picture
+
+PIXELS = np.random.default_rng(0).integers(65536, size=(37, 53, 3), dtype=np.uint16)
+RECORD = Record([f'é "{index}" [1].dng' for index in range(500)], "abc", {"scale": 2})
+
+
+def write(path, writer, pixels=PIXELS):
+    with whole_file(path, overwrite=False) as file:
+        writer(file, Picture(pixels.shape[:2], np.split(pixels, [1, 20]), SRGB, Exif(), RECORD.to_json()))
+    assert read_exif(path).is_own_result and read_record(path) == RECORD
+    return path
+
+
+@pytest.mark.parametrize("big", [False, True])
+def test_tiff_keeps_every_bit(tmp_path, monkeypatch, big):
+    monkeypatch.setattr(write_tiff, "_STRIP_BYTES", 2000)
+    monkeypatch.setattr(write_tiff, "_CLASSIC_PIXEL_BYTES", PIXELS.nbytes - big)
+    with tifffile.TiffFile(write(tmp_path / "a.tif", write_tiff.write_tiff)) as file:
+        assert file.is_bigtiff == big
+        np.testing.assert_array_equal(file.asarray(), PIXELS)
+        imagecodecs.cms_profile_validate(file.pages.first.iccprofile)
+
+
+def test_png_keeps_every_bit(tmp_path, monkeypatch):
+    monkeypatch.setattr(write_png, "_PIECE_BYTES", 700)
+    path = write(tmp_path / "a.png", write_png.write_png)
+    np.testing.assert_array_equal(imagecodecs.png_decode(path.read_bytes()), PIXELS)
+
+
+def test_jpeg_rounds_to_eight_bits(tmp_path):
+    flat = np.full((32, 32, 3), [65535, 128 * 257, 0], np.uint16)
+    with Image.open(write(tmp_path / "a.jpg", write_jpeg, flat)) as image:
+        np.testing.assert_allclose(np.asarray(image), flat / 257, atol=1)
+        assert image.info["icc_profile"]
+
+
+@pytest.mark.parametrize(
+    ("raised", "seen"),
+    [(OSError(errno.ENOSPC, "No space left"), OutputError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_failed_write_keeps_the_earlier_file_and_leaves_nothing(tmp_path, raised, seen):
+    (tmp_path / "a").write_bytes(b"earlier")
+    with pytest.raises(seen), whole_file(tmp_path / "a", overwrite=True) as file:
+        file.write(b"half")
+        raise raised
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path):
+    with pytest.raises(OutputError, match="exists"), whole_file(tmp_path / "a", overwrite=False):
+        (tmp_path / "a").write_bytes(b"theirs")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"theirs"]

@@ -1,0 +1,168 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from bursts import CPU, leaves, plan, shoot
+from click.testing import CliRunner
+from PIL import Image
+from shots import shoot as shoot_files
+
+from burstzoom.cli.main import commands
+from burstzoom.core.errors import BurstzoomError, TrainingError, WeightsError
+from burstzoom.core.progress import Progress
+from burstzoom.core.settings import METHODS
+from burstzoom.data.photos import Photos, find_photos
+from burstzoom.data.synthetic import Synthetic
+from burstzoom.imaging.resample import Grid
+from burstzoom.methods.catalogue import ARCHITECTURES
+from burstzoom.methods.weights_file import load_model, load_weights, shipped_path
+from burstzoom.render.tiles import reconstruct
+from burstzoom.training.recipes import RECIPES
+from burstzoom.training.run import train
+from burstzoom.training.settings import TrainSettings
+from burstzoom.training.trainer import Trainer
+
+QUICK = TrainSettings(steps=4, batch=2, patch=16, device="cpu")
+
+
+def same_weights(first, second):
+    first, second = (load_weights(None, path).model.state_dict() for path in (first, second))
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_enhance_takes_what_train_writes(method, tmp_path):
+    weights, picture = tmp_path / "w.safetensors", tmp_path / "out.tif"
+    shoot_files(tmp_path / "burst")
+    for line in (
+        f"train --dataset synthetic --steps 3 --batch 2 --patch 16 -o {weights.as_posix()}",
+        f"enhance {(tmp_path / 'burst').as_posix()} --weights {weights.as_posix()} -o {picture.as_posix()}",
+    ):
+        result = CliRunner().invoke(commands, f"{line} --method {method}")
+        assert result.exit_code == 0, result.output
+    assert Image.open(picture).size == (192, 128)
+    assert [row.split(",")[0] for row in (tmp_path / "w.log.csv").read_text().split()] == ["step", "0", "3"]
+    assert Image.open(tmp_path / "w.plot.png").format == "PNG"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_killed_run_resumes_to_the_same_weights(method, tmp_path):
+    class Killer(Progress):
+        def advance(self, step, done, total):
+            if done >= 0.5:
+                raise KeyboardInterrupt
+
+    settings = replace(QUICK, method=method, save_seconds=0, resume=True)
+    whole, broken = tmp_path / "whole.safetensors", tmp_path / "broken.safetensors"
+    train(replace(settings, save_seconds=999), whole)
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, broken, Killer())
+    assert not same_weights(whole, broken)
+    train(settings, broken)
+    assert same_weights(whole, broken)
+
+
+def test_an_earlier_run_is_neither_replaced_nor_resumed_with_other_options(tmp_path):
+    train(replace(QUICK, steps=1), tmp_path / "w.safetensors")
+    with pytest.raises(BurstzoomError, match="--overwrite"):
+        train(QUICK, tmp_path / "w.safetensors")
+    with pytest.raises(BurstzoomError, match="--steps 1"):
+        train(replace(QUICK, resume=True), tmp_path / "w.safetensors")
+
+
+def test_a_time_limit_ends_the_run(tmp_path):
+    entries = train(replace(QUICK, steps=None, minutes=1e-9), tmp_path / "w.safetensors")
+    assert [each.step for each in entries] == [0, 1]
+
+
+def test_a_diverging_run_keeps_its_last_good_weights(tmp_path):
+    with pytest.raises(TrainingError, match="diverged"):
+        train(replace(QUICK, init="shipped", rate=1e4), tmp_path / "w.safetensors")
+    assert same_weights(tmp_path / "w.safetensors", shipped_path("lkr"))
+
+
+def test_two_processes_share_a_run(tmp_path):
+    pair, single = tmp_path / "pair.safetensors", tmp_path / "single.safetensors"
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    options = ["--steps=4", "--batch=2", "--patch=16", "--device=cpu", "-o", pair]
+    done = subprocess.run([*launch, "-m", "burstzoom", "train", *options], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("4 steps") == 1
+    train(QUICK, single)
+    assert not same_weights(pair, single)  # the second process's bursts count too
+
+
+def test_an_unreadable_photograph_is_named_and_skipped(tmp_path, notes):
+    Image.new("RGB", (80, 70), "red").save(tmp_path / "Été.JPG")
+    (tmp_path / "torn.jpg").write_bytes(b"\xff\xd8\xff")
+    photos = Photos(tmp_path, notes, drawn_share=0)
+    assert {photos.pick(np.random.default_rng(seed), 0).shape for seed in range(8)} == {(70, 80, 3)}
+    assert notes.text.count("Skipped") == 1 and "torn.jpg" in notes.text
+
+
+def test_of_a_zurich_folder_only_the_canon_training_pictures_are_used(tmp_path):
+    for part in ("train/canon", "train/huawei_raw", "test/canon"):
+        (tmp_path / part).mkdir(parents=True)
+        (tmp_path / part / "0.jpg").touch()
+    assert find_photos(tmp_path) == [tmp_path / "train/canon/0.jpg"]
+
+
+def test_the_published_burstm_has_its_size_and_enhances():
+    architecture, config = ARCHITECTURES["burstm", "paper"]
+    with torch.device("meta"):
+        assert sum(each.numel() for each in architecture(config).parameters()) == 14_033_978
+    shallow = architecture(replace(config, encoder=(8, 1), blender=(8, 1))).requires_grad_(False)
+    assert reconstruct(plan(shoot(leaves(), 3)), shallow, Grid.covering(20, 31, 2.5)).shape == (3, 50, 78)
+
+
+@pytest.mark.parametrize(
+    ("method", "preset", "changes"),
+    [("lkr", "slim", {}), ("burstm", "slim", {}), ("burstm", "slim", {"warping": "bilinear"}), ("burstm", "paper", {})],
+)
+def test_one_batch_is_overfitted_and_every_parameter_learns(method, preset, changes):
+    torch.manual_seed(0)
+    architecture, config = ARCHITECTURES[method, preset]
+    model, recipe = architecture(replace(config, **changes)), replace(RECIPES[method, preset], photometric_weight=0)
+    batch = Synthetic(Photos(None), CPU, 1, [(4, 8 if preset == "paper" else 16)], range(14, 15)).validation(1)[0]
+    trainer = Trainer(model, replace(recipe, rate=3 * recipe.rate))
+    losses = [float(trainer.step(batch, 1 - step / 30)) for step in range(30)]
+    assert losses[-1] < (0.55 if preset == "paper" else 0.8) * losses[0]  # a slim one starts from least squares
+    assert all(each.grad.abs().sum() > 0 for each in model.parameters())
+
+
+def rewritten(path, tensors=None, **changes):
+    with safetensors.safe_open(shipped_path("lkr"), "pt") as file:
+        description = json.loads(file.metadata()["burstzoom"]) | changes
+    tensors = safetensors.torch.load_file(shipped_path("lkr")) | (tensors or {})
+    safetensors.torch.save_file(tensors, path, {"burstzoom": json.dumps(description)})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda path: None, "Cannot read"),
+        (lambda path: path.write_bytes(shipped_path("lkr").read_bytes()[:-100]), "damaged"),
+        (lambda path: torch.save({"a": torch.ones(1)}, path), "damaged"),
+        (lambda path: path.write_bytes(shipped_path("burstm").read_bytes()), "--method burstm"),
+        (lambda path: rewritten(path, format=2), "Upgrade"),
+        (lambda path: rewritten(path, config={"width": 4000}), "damaged"),
+        (lambda path: rewritten(path, {"finest.write.bias": torch.full((64,), torch.nan)}), "damaged"),
+    ],
+)
+def test_unusable_weights_are_named_with_the_cause(spoil, cause, tmp_path):
+    spoil(tmp_path / "odd.safetensors")
+    with pytest.raises(WeightsError, match=cause) as caught:
+        load_model("lkr", tmp_path / "odd.safetensors")
+    assert "odd.safetensors" in str(caught.value)
