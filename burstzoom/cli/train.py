@@ -1,6 +1,5 @@
 """`burstzoom train`."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import click
 
 from burstzoom.cli.display import TerminalProgress
 from burstzoom.core.settings import METHODS
+from burstzoom.runtime.processes import own_place
 from burstzoom.training.settings import DATASETS, PRESETS, SHIPPED, WARPINGS, TrainSettings
 
 DEFAULTS = TrainSettings()
@@ -47,7 +47,7 @@ def train(output: Path | None, **options: Any) -> None:
 
     with TerminalProgress() as progress:
         last = job.train(settings, output, progress)[-1]
-        if os.environ.get("RANK", "0") == "0":
+        if own_place()[0] == 0:
             progress.result(
                 f"{output}: {last.step} steps in {last.seconds / 60:.1f} min, validation {last.psnr_db:.2f} dB"
             )

@@ -1,4 +1,4 @@
-"""This process's place among those that torchrun started to share a batch."""
+"""This process's place among those that torchrun started to share a batch or a training run."""
 
 import os
 from datetime import timedelta

@@ -1,6 +1,5 @@
 """The processes of a run under `torchrun`; a team of one without it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ import torch
 from torch import distributed, nn
 
 from burstzoom.runtime.device import choose_device
+from burstzoom.runtime.processes import own_place
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Team:
 
 @contextmanager
 def join_team(device_name: str) -> Iterator[Team]:
-    team = Team(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)), choose_device(device_name))
+    team = Team(*own_place(), choose_device(device_name))
     if team.size == 1:
         yield team
         return
