@@ -1,19 +1,14 @@
 """Threads that each take a frame or a tile. That beats torch's own threads, which share each small operation."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import torch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from burstzoom.runtime.pool import Item, Result, bounded_map
+
 MOST_WORKERS = 8  # more would queue for Python's lock, and each holds a frame's worth of memory
-
-
 _reserved: ContextVar[int] = ContextVar("reserved")
 
 
@@ -47,15 +42,7 @@ def in_parallel(
         with torch.no_grad():
             return work(item)
 
-    pool = ThreadPoolExecutor(workers)
-    pending: deque[Future[Result]] = deque()
     try:
-        for item in items:
-            pending.append(pool.submit(run, item))
-            if len(pending) > 2 * workers + ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from bounded_map(run, items, workers, ahead)
     finally:
-        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(before)

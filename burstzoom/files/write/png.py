@@ -3,15 +3,14 @@
 import os
 import struct
 import zlib
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import BinaryIO
 
 import numpy as np
 
 from burstzoom.core.tags import encode_block
 from burstzoom.files.write.picture import Picture
+from burstzoom.runtime.pool import bounded_map
 
 _PIECE_BYTES = 2**21
 _SUBTRACT_LEFT = 1  # PNG's filter that needs no other row
@@ -32,18 +31,11 @@ def write_png(file: BinaryIO, picture: Picture) -> None:
 def _zlib_stream(picture: Picture) -> Iterator[bytes]:
     """One stream from pieces that are deflated apart: each ends on a byte, and only the last block says it is last."""
     yield b"\x78\x01"
-    checksum, workers = zlib.adler32(b""), os.cpu_count() or 1
-    rows = max(1, _PIECE_BYTES // (6 * picture.size[1]))
-    pending: deque[Future[bytes]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for band in picture.bands:
-            for top in range(0, len(band), rows):
-                lines = _filter(band[top : top + rows])
-                checksum = zlib.adler32(lines.data, checksum)
-                pending.append(pool.submit(_deflate, lines))
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-        yield from (piece.result() for piece in pending)
+    checksum, rows = zlib.adler32(b""), max(1, _PIECE_BYTES // (6 * picture.size[1]))
+    pieces = (_filter(band[top : top + rows]) for band in picture.bands for top in range(0, len(band), rows))
+    for lines, data in bounded_map(lambda lines: (lines, _deflate(lines)), pieces, os.cpu_count() or 1, ahead=0):
+        checksum = zlib.adler32(lines.data, checksum)
+        yield data
     yield b"\x03\x00" + checksum.to_bytes(4)
 
 
