@@ -8,8 +8,9 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image
-from simulate import RGGB, exif_tags, expose, mosaic, view, write_raw
+from simulate import BLACK_DN, RGGB, WHITE_DN, exif_tags, expose, mosaic, view, write_raw
 
+import burstzoom
 from burstzoom.core.tags import UNDEFINED, Tag
 from burstzoom.files.read.frame import read_frame
 from burstzoom.files.read.header import read_header
@@ -28,6 +29,11 @@ def scene(seed, size=SIZE):
     return 0.02 + 0.4 * blobs[..., :1] * (0.6 + 0.4 * blobs[..., 1:]) * [0.5, 1, 0.7]
 
 
+LIGHT = scene(0)[: SIZE[0], : SIZE[1]]
+COUNTS = expose(mosaic(LIGHT))
+ONE_COUNT = 1 / (WHITE_DN - BLACK_DN)
+
+
 def shoot(folder, names=3, *, seed=0, start_s=0, gap_s=0.1, exposure_s=0.004, size=SIZE, tags=None, pattern=RGGB):
     """Write a burst whose first frame is centred on the scene. Returns its paths."""
     names = [f"frame_{index}.dng" for index in range(names)] if isinstance(names, int) else names
@@ -39,6 +45,16 @@ def shoot(folder, names=3, *, seed=0, start_s=0, gap_s=0.1, exposure_s=0.004, si
         counts = expose(mosaic(light, pattern), random)
         paths.append(write_raw(folder / name, counts, exif_tags(taken_s, exposure_s) | (tags or {}), pattern))
     return paths
+
+
+def enhance(inputs, output, **options):
+    (outcome,) = burstzoom.enhance(inputs, output, **{"scale": 1, "device": "cpu"} | options)
+    return outcome
+
+
+def statuses(inputs, output, **options):
+    outcomes = burstzoom.enhance(inputs, output, **{"scale": 1, "device": "cpu"} | options)
+    return sorted((outcome.status, outcome.path.name if outcome.path else "") for outcome in outcomes)
 
 
 def load(path):

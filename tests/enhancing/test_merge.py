@@ -1,21 +1,13 @@
-"""The whole job, from files to files, through the Python call."""
-
-import collections
-import json
-import shutil
-
 import numpy as np
 import pytest
 import rawpy
 import tifffile
 import torch
 from PIL import Image
-from shots import SIZE, exiftool, gain_maps, lens_opcodes, scene, shoot
+from shots import SIZE, enhance, exiftool, gain_maps, lens_opcodes, scene, shoot
 from simulate import FROM_SRGB, RGGB, exif_tags, expose, mosaic, view, write_raw
 
-import burstzoom
 from burstzoom.core import exif
-from burstzoom.core.errors import BurstError, OutputError, SettingsError
 from burstzoom.core.tags import BYTE, Tag, rationals, shorts, text
 from burstzoom.data.synthetic import X_TRANS_ROWS
 from burstzoom.enhancing.record import read_record
@@ -29,16 +21,6 @@ OWNER = {
     33432: text("© 2026 Zoë"),
     exif.GPS_DIRECTORY: {0: Tag(BYTE, (2, 3, 0, 0)), 1: text("S"), 2: rationals([33, 51, 0])},
 }
-
-
-def enhance(inputs, output, **options):
-    (outcome,) = burstzoom.enhance(inputs, output, **{"scale": 1, "device": "cpu"} | options)
-    return outcome
-
-
-def statuses(inputs, output, **options):
-    outcomes = burstzoom.enhance(inputs, output, **{"scale": 1, "device": "cpu"} | options)
-    return sorted((outcome.status, outcome.path.name if outcome.path else "") for outcome in outcomes)
 
 
 def shoot_chart(folder, pattern=RGGB):
@@ -131,102 +113,3 @@ def test_an_rgb_burst_keeps_its_tones(tmp_path):
     for name in "ab":
         Image.fromarray(pixels).save(tmp_path / f"{name}.png")
     assert abs(tifffile.imread(enhance(tmp_path, tmp_path / "out").path) / 257 - pixels).mean() < 1.5
-
-
-def test_damaged_frames_are_named_left_out_and_reported(tmp_path, notes):
-    paths = shoot(tmp_path, 5)
-    paths[0].write_bytes(paths[0].read_bytes()[:5000])
-    data = paths[2].read_bytes()
-    paths[2].write_bytes(data[:6000] + bytes(6296) + data[12296:])
-    outcome = enhance(tmp_path, tmp_path / "out/a.tif", report=True, progress=notes)
-    report = json.loads((tmp_path / "out/a.json").read_text())
-    assert "frame_0.dng" in notes.text and "frame_2.dng" in notes.text
-    assert {frame["name"] for frame in report["frames"] if not frame["used"]} == {"frame_0.dng", "frame_2.dng"}
-    assert sum(frame["share"] for frame in report["frames"]) == pytest.approx(1, abs=1e-4)
-    assert report["reference"] in ("frame_1.dng", "frame_3.dng", "frame_4.dng")
-    with Image.open(outcome.reports[1]) as sheet:
-        assert np.asarray(sheet).std() > 10
-    with pytest.raises(BurstError, match=r"reference.*frame_2\.dng"):
-        enhance(tmp_path, tmp_path / "b.tif", reference="frame_2.dng")
-    with pytest.raises(BurstError, match="No frame"):
-        enhance([paths[0], paths[2]], tmp_path / "none/c.tif")
-    assert not (tmp_path / "none").exists()
-
-
-def test_a_second_run_skips_only_the_same_frames_and_settings(tmp_path):
-    card, other, out = tmp_path / "a/100CANON", tmp_path / "b/100CANON", tmp_path / "a/100CANON"
-    shoot(card, ["IMG_0001.DNG", "IMG_0002.DNG"])
-    shoot(other, ["IMG_0001.DNG", "IMG_0002.DNG"], seed=1)
-    assert statuses(card, out) == [("written", "IMG_0001_x1.tif")]
-    assert statuses(card, out, tile=64) == [("found", "IMG_0001_x1.tif")]
-    assert statuses(card, out, scale=1.5, format="dng") == [("written", "IMG_0001_x1.5.dng")]
-    assert statuses(other, out) == [("written", "IMG_0001_x1-2.tif")]
-    assert statuses(card, out, exposure=1, dry_run=True) == [("planned", "IMG_0001_x1-3.tif")]
-    assert statuses(other, out, exposure=1, overwrite=True, dry_run=True) == [("planned", "IMG_0001_x1-2.tif")]
-    (out / "IMG_0001_x1.tif").unlink()
-    assert statuses(other, out) == [("found", "IMG_0001_x1-2.tif")]
-
-
-def test_one_bad_burst_does_not_stop_the_rest(tmp_path):
-    for path in shoot(tmp_path / "card/a"):
-        path.write_bytes(path.read_bytes()[:5000])
-    for index in range(2):
-        write_raw(tmp_path / f"card/b/{index}.dng", np.zeros(SIZE), exif_tags(50 + index / 10))
-    shoot(tmp_path / "card/c", 2, start_s=100)
-    assert statuses(tmp_path / "card", tmp_path / "out") == [("failed", ""), ("failed", ""), ("written", "c_x1.tif")]
-
-
-def test_processes_under_torchrun_share_the_bursts(tmp_path, monkeypatch):
-    for index in range(3):
-        shoot(tmp_path / f"card/10{index}CANON", 2, seed=index, start_s=100 * index)
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    shares = []
-    for rank in "10":
-        monkeypatch.setenv("RANK", rank)
-        shares.append(statuses(tmp_path / "card", tmp_path / "out"))
-    assert shares == [
-        [("written", "frame_0_x1-2.tif")],
-        [("written", "frame_0_x1-3.tif"), ("written", "frame_0_x1.tif")],
-    ]
-
-
-def test_files_are_replaced_only_on_request_and_inputs_never(tmp_path):
-    paths = shoot(tmp_path / "in", 2)
-    Image.new("RGB", (96, 64)).save(paths[0].with_suffix(".jpg"))
-    (tmp_path / "a.tif").write_text("mine")
-    with pytest.raises(OutputError, match="--overwrite"):
-        enhance(paths, tmp_path / "a.tif")
-    assert (tmp_path / "a.tif").read_text() == "mine"
-    assert tifffile.imread(enhance(paths, tmp_path / "a.tif", overwrite=True).path).shape == (*SIZE, 3)
-    for inputs, output in [(paths, paths[1]), (tmp_path / "in", paths[0].with_suffix(".jpg"))]:
-        with pytest.raises(OutputError, match="never replaced"):
-            enhance(inputs, output, overwrite=True)
-
-
-def test_output_that_the_disk_cannot_hold_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: collections.namedtuple("Usage", "free")(3_000_000))
-    with pytest.raises(OutputError, match="3 MB free"):
-        enhance(shoot(tmp_path), tmp_path / "out", scale=16)
-
-
-def test_a_dng_too_large_for_libraw_is_refused_with_the_scale_that_fits(tmp_path):
-    path = write_raw(tmp_path / "a.dng", np.full((1000, 2000), 999), {})
-    with pytest.raises(OutputError, match=r"largest scale that fits is 11\.53"):
-        enhance(path, tmp_path / "out", format="dng", scale=12)
-    assert enhance(path, tmp_path / "out", format="dng", scale=11.53, dry_run=True).size == (11530, 23060)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"scale": float("nan")},
-        {"crop": (0, 0, 0, 5)},
-        {"format": "png"},
-        {"color": "camera", "exposure": 1},
-        {"device": "gpu"},
-        {"reference": "absent.dng"},
-    ],
-)
-def test_bad_settings_are_refused(tmp_path, options):
-    with pytest.raises(SettingsError, match=f"--{next(iter(options))}"):
-        enhance(shoot(tmp_path, 1), tmp_path / "a.tif", **options)

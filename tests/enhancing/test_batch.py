@@ -1,0 +1,75 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from shots import SIZE, enhance, shoot, statuses
+from simulate import exif_tags, write_raw
+
+from burstzoom.core.errors import BurstError, OutputError, SettingsError
+
+
+def test_damaged_frames_are_named_left_out_and_reported(tmp_path, notes):
+    paths = shoot(tmp_path, 5)
+    paths[0].write_bytes(paths[0].read_bytes()[:5000])
+    data = paths[2].read_bytes()
+    paths[2].write_bytes(data[:6000] + bytes(6296) + data[12296:])
+    outcome = enhance(tmp_path, tmp_path / "out/a.tif", report=True, progress=notes)
+    report = json.loads((tmp_path / "out/a.json").read_text())
+    assert "frame_0.dng" in notes.text and "frame_2.dng" in notes.text
+    assert {frame["name"] for frame in report["frames"] if not frame["used"]} == {"frame_0.dng", "frame_2.dng"}
+    assert sum(frame["share"] for frame in report["frames"]) == pytest.approx(1, abs=1e-4)
+    assert report["reference"] in ("frame_1.dng", "frame_3.dng", "frame_4.dng")
+    with Image.open(outcome.reports[1]) as sheet:
+        assert np.asarray(sheet).std() > 10
+    with pytest.raises(BurstError, match=r"reference.*frame_2\.dng"):
+        enhance(tmp_path, tmp_path / "b.tif", reference="frame_2.dng")
+    with pytest.raises(BurstError, match="No frame"):
+        enhance([paths[0], paths[2]], tmp_path / "none/c.tif")
+    assert not (tmp_path / "none").exists()
+
+
+def test_one_bad_burst_does_not_stop_the_rest(tmp_path):
+    for path in shoot(tmp_path / "card/a"):
+        path.write_bytes(path.read_bytes()[:5000])
+    for index in range(2):
+        write_raw(tmp_path / f"card/b/{index}.dng", np.zeros(SIZE), exif_tags(50 + index / 10))
+    shoot(tmp_path / "card/c", 2, start_s=100)
+    assert statuses(tmp_path / "card", tmp_path / "out") == [("failed", ""), ("failed", ""), ("written", "c_x1.tif")]
+
+
+def test_processes_under_torchrun_share_the_bursts(tmp_path, monkeypatch):
+    for index in range(3):
+        shoot(tmp_path / f"card/10{index}CANON", 2, seed=index, start_s=100 * index)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    shares = []
+    for rank in "10":
+        monkeypatch.setenv("RANK", rank)
+        shares.append(statuses(tmp_path / "card", tmp_path / "out"))
+    assert shares == [
+        [("written", "frame_0_x1-2.tif")],
+        [("written", "frame_0_x1-3.tif"), ("written", "frame_0_x1.tif")],
+    ]
+
+
+def test_a_dng_too_large_for_libraw_is_refused_with_the_scale_that_fits(tmp_path):
+    path = write_raw(tmp_path / "a.dng", np.full((1000, 2000), 999), {})
+    with pytest.raises(OutputError, match=r"largest scale that fits is 11\.53"):
+        enhance(path, tmp_path / "out", format="dng", scale=12)
+    assert enhance(path, tmp_path / "out", format="dng", scale=11.53, dry_run=True).size == (11530, 23060)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale": float("nan")},
+        {"crop": (0, 0, 0, 5)},
+        {"format": "png"},
+        {"color": "camera", "exposure": 1},
+        {"device": "gpu"},
+        {"reference": "absent.dng"},
+    ],
+)
+def test_bad_settings_are_refused(tmp_path, options):
+    with pytest.raises(SettingsError, match=f"--{next(iter(options))}"):
+        enhance(shoot(tmp_path, 1), tmp_path / "a.tif", **options)
