@@ -9,11 +9,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from burstzoom.data.batch import Conformed
-from burstzoom.imaging.filters import enlarge, pool
-from burstzoom.imaging.metrics import gaussian_means, trim
+from burstzoom.imaging.filters import enlarge, gaussian_means, halve, pool, smooth
+from burstzoom.imaging.metrics import trim
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import warp
-from burstzoom.plan.guide import halve, smooth
 from burstzoom.plan.motion.aligner import Aligner
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 from burstzoom.plan.motion.lucas_kanade import BLOCK

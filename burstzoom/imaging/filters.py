@@ -29,6 +29,29 @@ def blur(image: Tensor, times: int = 1) -> Tensor:
     return image
 
 
+def gaussian_means(image: Tensor, radius: int, sigma: float) -> Tensor:
+    """A Gaussian filter over every window that lies inside: (..., H, W) to (..., H − 2 radius, W − 2 radius)."""
+    taps = (torch.arange(-radius, radius + 1, dtype=torch.float64) / sigma).square().mul(-0.5).softmax(0).tolist()
+    for axis in (-2, -1):
+        shifted = image.unfold(axis, len(taps), 1).unbind(-1)
+        image = taps[0] * shifted[0]
+        for tap, each in zip(taps[1:], shifted[1:]):
+            image.add_(each, alpha=tap)
+    return image
+
+
+def smooth(image: Tensor) -> Tensor:
+    """The filter [1 3 3 1] / 8 on both axes. Pixel `j` of the result lies between pixels `j` and `j + 1`.
+
+    It cancels a Bayer mosaic's colour carriers, and every second pixel of it is the next level of a pyramid.
+    """
+    return box_mean(box_mean(box_mean(pad(image, 1, 2, 1, 2))))
+
+
+def halve(smoothed: Tensor) -> Tensor:
+    return smoothed[..., ::2, ::2].contiguous()
+
+
 def pool(image: Tensor, factor: int) -> Tensor:
     """The mean of blocks of a power of two; the edges are repeated to fill the last ones."""
     height, width = image.shape[-2:]

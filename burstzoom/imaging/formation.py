@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from burstzoom.imaging.filters import blur, box_mean, differences, enlarge, pad
+from burstzoom.imaging.noise import DARK_TONE, typical_variance
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.warp import lattice, nearest
 
@@ -158,7 +159,7 @@ def accumulate(patch: Patch) -> Sums:
     if patch.monochrome:
         totals = [each[:, 1:2].repeat(1, 3, 1, 1) for each in totals]
     weight, offset_x, offset_y, value = totals
-    noise = patch.shot + 20 * patch.read
+    noise = typical_variance(patch.shot, patch.read) / DARK_TONE
     return Sums(weight, value.mul_(patch.balance), offset_x, offset_y, patch.clip * patch.balance, share, noise)
 
 

@@ -6,6 +6,8 @@
 import torch
 from torch import Tensor
 
+from burstzoom.imaging.filters import gaussian_means
+
 SSIM_RADIUS, SSIM_SIGMA = 5, 1.5
 
 
@@ -24,17 +26,6 @@ def ssim(image: Tensor, truth: Tensor, valid: Tensor) -> Tensor:
     means, power = 2 * ours * theirs, ours.square() + theirs.square()
     similarity = (means + 0.01**2) * (2 * product - means + 0.03**2) / ((power + 0.01**2) * (squares - power + 0.03**2))
     return masked_mean(similarity, trim(valid, SSIM_RADIUS))
-
-
-def gaussian_means(image: Tensor, radius: int, sigma: float) -> Tensor:
-    """Of every window that lies inside: (..., H, W) to (..., H − 2 radius, W − 2 radius)."""
-    taps = (torch.arange(-radius, radius + 1, dtype=torch.float64) / sigma).square().mul(-0.5).softmax(0).tolist()
-    for axis in (-2, -1):
-        shifted = image.unfold(axis, len(taps), 1).unbind(-1)
-        image = taps[0] * shifted[0]
-        for tap, each in zip(taps[1:], shifted[1:]):
-            image.add_(each, alpha=tap)
-    return image
 
 
 def trim(image: Tensor, border: int) -> Tensor:

@@ -1,13 +1,19 @@
 """Shot and read noise, and how to measure them."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
 
 from burstzoom.imaging.filters import pool
 
-BLOCK = 8  # variances are taken over blocks of this many samples a side
+WINDOW = 8  # variances are taken over squares of this many samples a side
+DARK_TONE = 0.05  # of white: the dark middle tone at which noise levels are compared
+Value = TypeVar("Value", float, Tensor)
+
+
+def typical_variance(shot: Value, read: Value) -> Value:
+    return DARK_TONE * shot + read
 
 
 class Noise(NamedTuple):
@@ -28,19 +34,18 @@ class Noise(NamedTuple):
 
     @property
     def typical(self) -> float:
-        """The variance of a dark middle tone, by which noise levels are compared."""
-        return 0.05 * self.shot + self.read
+        return typical_variance(*self)
 
 
 def spatial_variances(planes: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and the finest detail's variance in each block of planes (..., H, W) of one colour each."""
+    """The mean and the finest detail's variance in each window of planes (..., H, W) of one colour each."""
     rows = planes[..., :-2, :] - 2 * planes[..., 1:-1, :] + planes[..., 2:, :]
     finest = (rows[..., :-2] - 2 * rows[..., 1:-1] + rows[..., 2:]) / 6
-    return pool(planes[..., 1:-1, 1:-1], BLOCK), pool(finest.square(), BLOCK)
+    return pool(planes[..., 1:-1, 1:-1], WINDOW), pool(finest.square(), WINDOW)
 
 
 def fit_noise(means: np.ndarray, variances: np.ndarray, *, floored: bool) -> Noise | None:
-    """The lower envelope of blocks' variances: detail and movement only ever add to them."""
+    """The lower envelope of windows' variances: detail and movement only ever add to them."""
     usable = variances > 1e-13
     stride = max(1, usable.sum() // 20_000)
     means, variances = means[usable][::stride].clip(0), variances[usable][::stride]

@@ -3,19 +3,7 @@
 import torch
 from torch import Tensor
 
-from burstzoom.imaging.filters import blur, box_mean, interleave, pad, pool
-
-
-def smooth(image: Tensor) -> Tensor:
-    """The filter [1 3 3 1] / 8 on both axes. Pixel `j` of the result lies between pixels `j` and `j + 1`.
-
-    It cancels a Bayer mosaic's colour carriers, and every second pixel of it is the next level of a pyramid.
-    """
-    return box_mean(box_mean(box_mean(pad(image, 1, 2, 1, 2))))
-
-
-def halve(smoothed: Tensor) -> Tensor:
-    return smoothed[..., ::2, ::2].contiguous()
+from burstzoom.imaging.filters import blur, interleave, pad, pool
 
 
 def noise_share(level: int, planes: int) -> float:

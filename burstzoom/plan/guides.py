@@ -6,8 +6,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from burstzoom.core.geometry import Box
-from burstzoom.imaging.filters import blur
-from burstzoom.plan.guide import grey_mosaic, halve, mean_colour, smooth, texture
+from burstzoom.imaging.filters import blur, halve, smooth
+from burstzoom.plan.guide import grey_mosaic, mean_colour, texture
 from burstzoom.plan.motion.aligner import Aligner
 from burstzoom.plan.motion.global_motion import Cells
 from burstzoom.plan.source import Source

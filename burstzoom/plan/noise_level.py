@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from burstzoom.imaging.filters import blur, dilate, pool
-from burstzoom.imaging.noise import BLOCK, Noise, fit_noise, spatial_variances
+from burstzoom.imaging.noise import WINDOW, Noise, fit_noise, spatial_variances
 from burstzoom.plan.motion.lucas_kanade import Comparison, Level
 from burstzoom.plan.source import Source
 
-STRIPS, STRIP_BLOCKS = 16, 2
-PLAINEST = 0.3  # the share of blocks, those with the least detail, on which frames' differences are measured
+STRIPS, STRIP_WINDOWS = 16, 2
+PLAINEST = 0.3  # the share of windows, those with the least detail, on which frames' differences are measured
 
 
 def is_floored(source: Source) -> bool:
@@ -24,8 +24,8 @@ def is_floored(source: Source) -> bool:
 def noise_of_frame(source: Source, floored: bool) -> Noise:
     """An upper bound, since the finest detail passes for noise; but too low for frames that were developed."""
     period = source.frame.colours.shape[-1]
-    blocks = [spatial_variances(source.values(rows)[:, ::period, ::period]) for rows in _strips(source)]
-    means, variances = (torch.cat([part.flatten() for part in each]).cpu().numpy() for each in zip(*blocks))
+    windows = [spatial_variances(source.values(rows)[:, ::period, ::period]) for rows in _strips(source)]
+    means, variances = (torch.cat([part.flatten() for part in each]).cpu().numpy() for each in zip(*windows))
     unclipped = means < 0.8 * source.white
     return _with_rounding(fit_noise(means[unclipped], variances[unclipped], floored=floored), source)
 
@@ -36,15 +36,15 @@ def noise_of_burst(
     """`comparisons` set frames of the reference's exposure against it; `peak` is its brightest colour, on level 1."""
     measured = alone
     if comparisons:
-        unclipped = dilate(pool((peak > 0.9 * source.white).float(), BLOCK // 2)) == 0
-        busy = blur(pool(comparisons[0].detail.sum(0), 2)) / (pool(level.image, BLOCK).relu() + 0.02)
+        unclipped = dilate(pool((peak > 0.9 * source.white).float(), WINDOW // 2)) == 0
+        busy = blur(pool(comparisons[0].detail.sum(0), 2)) / (pool(level.image, WINDOW).relu() + 0.02)
         plain = unclipped & (busy <= np.quantile(busy[unclipped].cpu().numpy() if unclipped.any() else 0, PLAINEST))
-        usable = torch.stack([plain & (pool(each.inside, BLOCK) == 1) for each in comparisons])
+        usable = torch.stack([plain & (pool(each.inside, WINDOW) == 1) for each in comparisons])
         # Reading the reference between its cells takes a tenth off its noise.
-        variances = torch.stack([pool(each.residual.square(), BLOCK) for each in comparisons]) / (
+        variances = torch.stack([pool(each.residual.square(), WINDOW) for each in comparisons]) / (
             1.9 * level.noise_share
         )
-        means = pool(level.image, BLOCK).expand_as(variances)
+        means = pool(level.image, WINDOW).expand_as(variances)
         between = fit_noise(means[usable].cpu().numpy(), variances[usable].cpu().numpy(), floored=floored)
         most = 30 if source.frame.demosaicked else 1.3
         if between and between.typical < most * alone.typical:  # or else all of the scene moves
@@ -63,7 +63,7 @@ def noise_at_iso(noise: Noise, measured_on: Source, source: Source) -> Noise:
 
 
 def _strips(source: Source) -> list[slice]:
-    rows = source.frame.colours.shape[-1] * (STRIP_BLOCKS * BLOCK + 2)
+    rows = source.frame.colours.shape[-1] * (STRIP_WINDOWS * WINDOW + 2)
     count = min(STRIPS, max(1, source.area.height // rows))
     return [slice(top, top + rows) for top in np.linspace(0, max(0, source.area.height - rows), count).astype(int)]
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from burstzoom.core.frame import Frame
 from burstzoom.core.spaces import SRGB, Space
 from burstzoom.imaging.colour import srgb_encode
+from burstzoom.imaging.filters import gaussian_means
 from burstzoom.render.corrections import distort, gain_grid, sample_gains
 
 _PLATEAU = 0.98  # of the clip level: merged blown areas stay above this despite noise and ringing
@@ -130,10 +131,8 @@ class PictureFinish(Finish):
         self._display_white = _TABLE_STEPS**2 / (white * display_gain * 2**camera.baseline_stops * exposure)
         self._sharpen, self._luma = sharpen, space.to_xyz[1].tolist()
         if sharpen:
-            sigma_px = _SHARPEN_SIGMA_PX * min(scale, _MAX_SHARPEN_SCALE)
-            self.margin_px = math.ceil(2.4 * sigma_px)
-            taps = np.exp(-0.5 * (np.arange(-self.margin_px, self.margin_px + 1) / sigma_px) ** 2)
-            self._taps = (taps / taps.sum()).tolist()
+            self._sigma_px = _SHARPEN_SIGMA_PX * min(scale, _MAX_SHARPEN_SCALE)
+            self.margin_px = math.ceil(2.4 * self._sigma_px)
 
     def source_points(self, xs: Tensor, ys: Tensor) -> Tensor | None:
         if self._warp is None:
@@ -160,10 +159,8 @@ class PictureFinish(Finish):
 
     def _sharpened(self, roots: Tensor) -> Tensor:
         """An unsharp mask on luma. Square roots are even to the eye, so bright edges get no dark halo."""
-        luma = _weighted_sum(list(roots), self._luma)
-        blurred = luma
-        for axis in (0, 1):
-            blurred = _weighted_sum(list(blurred.unfold(axis, len(self._taps), 1).unbind(-1)), self._taps)
+        luma = (roots[0] * self._luma[0]).add_(roots[1], alpha=self._luma[1]).add_(roots[2], alpha=self._luma[2])
+        blurred = gaussian_means(luma, self.margin_px, self._sigma_px)
         inside = slice(self.margin_px, -self.margin_px)
         return roots[:, inside, inside].sub_(blurred.sub_(luma[inside, inside]), alpha=self._sharpen)
 
@@ -188,13 +185,6 @@ def _fade(level: Tensor) -> Tensor:
     """A smooth step from 0 at `_FADE` to 1 at 1."""
     ramp = level.sub_(_FADE).div_(1 - _FADE).clamp_(0, 1)
     return (3 - 2 * ramp).mul_(ramp).mul_(ramp)
-
-
-def _weighted_sum(terms: list[Tensor], weights: list[float]) -> Tensor:
-    total = terms[0] * weights[0]
-    for term, weight in zip(terms[1:], weights[1:]):
-        total.add_(term, alpha=weight)
-    return total
 
 
 def _quantise(counts: Tensor) -> Tensor:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from burstzoom.imaging.filters import pad
+from burstzoom.imaging.filters import halve, pad, smooth
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import enlarge_flow, sample
-from burstzoom.plan.guide import halve, noise_share, smooth
+from burstzoom.plan.guide import noise_share
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 from burstzoom.plan.motion.local import settle
 from burstzoom.plan.motion.lucas_kanade import BLOCK, Comparison, Level, compare, fit_global

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from burstzoom.imaging.filters import blur, dilate
+from burstzoom.imaging.filters import blur, dilate, halve, smooth
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import lattice, sample
-from burstzoom.plan.guide import halve, smooth
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 from burstzoom.plan.motion.lucas_kanade import Level, compare, fit_global
 

@@ -13,10 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from burstzoom.imaging.filters import blur, differences, pad, pool
+from burstzoom.imaging.filters import blur, differences, halve, pad, pool
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import enlarge_flow, lattice, nearest, sample
-from burstzoom.plan.guide import halve
 from burstzoom.plan.motion.global_motion import MODELS, Cells, GlobalMotion
 from burstzoom.runtime.bands import by_bands
 
