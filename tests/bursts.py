@@ -83,3 +83,34 @@ def shown(image):
 
 def psnr(image, truth, where=np.s_[8:-8, 8:-8]):
     return -10 * np.log10(np.square(shown(image) - shown(truth))[where].mean())
+
+
+def random(*shape, seed=0, dtype=torch.float32):
+    return torch.rand(shape, generator=torch.Generator().manual_seed(seed), dtype=dtype)
+
+
+def flat(level):
+    return np.full((1024, 1024, 3), level, np.float32) / np.float32(BALANCE)
+
+
+def disc_burst(subject, background, radius, count):
+    y, x = (np.mgrid[:1024, :1024] - 512) / FINE
+    disc = np.dstack([subject, np.hypot(x + 15, y) < radius]).astype(np.float32)
+    lights = []
+    for number, shift in enumerate(shakes(count)):
+        near = look(disc, shift + np.array([3.1, 1.3]) * number)
+        lights.append(look(background, shift) * (1 - near[..., 3:]) + near[..., :3] * near[..., 3:])
+    return [sense(light, number) for number, light in enumerate(lights)], shrink(lights[0], 2)
+
+
+def ghost_db(merged, alone, truth):
+    errors = [
+        np.square(shown(each) - shown(truth)).reshape(8, 32, 10, 32, 3).mean((1, 3, 4)) for each in (merged, alone)
+    ]
+    return 10 * np.log10((errors[0] / errors[1]).max())
+
+
+def fence(cycles_px, angle):
+    y, x = (np.mgrid[:1024, :1024, :1][:2] - 512) / FINE
+    stripes = 0.35 + 0.2 * np.cos(2 * np.pi * cycles_px * (x * np.cos(angle) + y * np.sin(angle)))
+    return np.where((abs(x) < 36) & (abs(y) < 28), stripes / BALANCE, leaves()).astype(np.float32)

@@ -1,0 +1,59 @@
+"""The paths that only large photographs take, on small frames."""
+
+import numpy as np
+import pytest
+from bursts import disc_burst, leaves, look, merge, plan, psnr, shakes, shoot, shown, shrink
+
+from burstzoom.core.frame import BAYER
+from burstzoom.core.geometry import Box
+from burstzoom.data.synthetic import X_TRANS
+from burstzoom.plan import layers, register, survey
+from burstzoom.plan.motion import aligner, lucas_kanade
+from burstzoom.runtime import bands
+
+
+@pytest.mark.parametrize("colours", [BAYER, X_TRANS])
+def test_bands_do_not_change_the_plan(colours, monkeypatch):
+    frames = shoot(leaves(blur=1), 3, colours=colours)  # with no plain part, the noise would be a rough guess
+    for frame in frames:
+        frame.counts[1, [15, 32], [9, 40]] = 16000  # hot pixels on both sides of a band's edge
+    whole = plan(frames)
+    monkeypatch.setitem(bands.BAND_QUADS, "cpu", 1)
+    banded = plan(frames)
+    assert banded.noise.typical == pytest.approx(whole.noise.typical, rel=0.1)  # gradients stop at a band's edge
+    for ours, theirs in zip(banded.stack.layers, whole.stack.layers):
+        np.testing.assert_array_equal(ours.source.repairs.where, theirs.source.repairs.where)
+        np.testing.assert_allclose(ours.flow, theirs.flow, atol=0.01)
+        assert np.abs(ours.trust / 255 - theirs.trust / 255).mean() < 0.005
+
+
+@pytest.mark.parametrize("colours", [BAYER, X_TRANS])
+def test_groups_do_not_change_the_picture(colours, monkeypatch):
+    planned = plan(shoot(leaves(), 5, colours=colours))
+    together = merge(planned)
+    monkeypatch.setattr(layers, "CPU_GROUP_QUADS", 2 * 64 * 80)
+    assert len(list(planned.stack.cut(Box(0, 0, 80, 64)).groups)) == 3
+    assert np.abs(shown(merge(planned) + 0.002) - shown(together + 0.002)).max() < 1 / 255
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_the_alignment_of_large_frames_agrees(moving, monkeypatch):
+    world = leaves()
+    frames, truth = disc_burst(leaves(1), world, 36, 5) if moving else (shoot(world, 5), shrink(look(world), 2))
+    usual = psnr(merge(frames), truth)
+    monkeypatch.setattr(survey, "LONGEST_SIDE", 40)  # thumbnails are shrunk
+    monkeypatch.setattr(aligner, "COARSEST_SIDE", 3)  # so many levels that a still scene skips the finest search
+    monkeypatch.setattr(aligner, "GLOBAL_CELLS", 500)
+    monkeypatch.setattr(lucas_kanade, "FIT_BLOCKS", 100)
+    assert psnr(merge(frames), truth) == pytest.approx(usual, abs=0.15)
+
+
+def test_the_motion_is_nearly_as_good_without_refinement(monkeypatch):
+    frames = shoot(leaves(), 5)
+    refined = plan(frames)
+    monkeypatch.setattr(register, "REFINED_QUADS", 0)
+    plain = plan(frames)
+    assert plain.frames != refined.frames
+    np.testing.assert_allclose([each.shift_px for each in plain.frames], shakes(5), atol=0.05)
+    truth = shrink(look(leaves()), 2)
+    assert psnr(merge(plain), truth) == pytest.approx(psnr(merge(refined), truth), abs=0.15)
