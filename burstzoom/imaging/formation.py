@@ -121,8 +121,8 @@ def locate(group: Group, clip: Tensor) -> Samples:
     # A clipped sample says "at least the clip level", unless shorter exposures know better.
     clip = clip[..., None]
     clipped = (values - group.ceiling).sign_().add_(1).clamp_(max=1)  # comparisons are several times slower
-    doubt = -0.999 * (group.ceiling < PEER_CEILING * clip)
-    weights = clipped.amax(2, keepdim=True).mul_(doubt).add_(1).mul_(inside).mul_(group.trust)
+    dropped = -0.999 * (group.ceiling < PEER_CEILING * clip)
+    weights = clipped.amax(2, keepdim=True).mul_(dropped).add_(1).mul_(inside).mul_(group.trust)
 
     steps = offsets.mul_(4).detach().round()
     offsets = offsets.sub_(steps)

@@ -10,7 +10,7 @@ from burstzoom.imaging.formation import Sums, spread, sum_colours
 from burstzoom.imaging.least_squares import Solution, tint_of
 from burstzoom.imaging.patch import Patch
 
-FACTS = 25
+FACTS = 25  # channels of the maps that `describe` names: three each, or one where marked
 
 
 class Context(NamedTuple):
@@ -42,20 +42,20 @@ def describe(solution: Solution, sums: Sums, patch: Patch) -> Context:
     saturated = pool(torch.addcmul(sums.value, sums.weight, sums.clip, value=-0.96).relu_(), 4)
     near = blur(solution.level, 3)
     far = enlarge(blur(pool(solution.level, 2), 4), 2, patch.quads)
-    facts = [
-        sigma / unit,
-        level / grey - 1,
-        solution.level / (solution.level.abs() + 2 * variance.sqrt() + 1e-9),  # how near black is
-        saturated / (0.04 * sums.clip * solution.coverage + 1e-3),
-        (solution.coverage + 0.01).log() / 2,
-        (unit / grey).log() / 2 + 1,
-        unit.log() / 4 + 1,
-        (contrast / unit.square() + 0.01).log() / 3,
-        3 * torch.tanh((solution.level - near) / unit),  # what is too coarse to show in the detail: blotches
-        3 * torch.tanh((near - far) / unit),
-        patch.floored.expand_as(unit),
-    ]
+    maps = {  # in the order in which the weights know them
+        "noise": sigma / unit,
+        "chroma": level / grey - 1,
+        "height above black": solution.level / (solution.level.abs() + 2 * variance.sqrt() + 1e-9),
+        "clipped share": saturated / (0.04 * sums.clip * solution.coverage + 1e-3),
+        "coverage": (solution.coverage + 0.01).log() / 2,
+        "unit over brightness (1)": (unit / grey).log() / 2 + 1,
+        "unit (1)": unit.log() / 4 + 1,
+        "contrast over unit (1)": (contrast / unit.square() + 0.01).log() / 3,
+        "small blotches": 3 * torch.tanh((solution.level - near) / unit),  # too coarse to show in the detail
+        "large blotches": 3 * torch.tanh((near - far) / unit),
+        "noise cut off at black (1)": patch.floored.expand_as(unit),
+    }
     tinted, density = enlarge(unit * tint_of(level, 2 * unit), 4), spread(sums.weight)
     damped = density + 0.25
     density, reach = density.div_(damped), damped.mul_(tinted).reciprocal_().mul_(4)
-    return Context(unit, torch.cat(facts, 1), solution.backdrop, tinted, detail.div_(tinted), density, reach)
+    return Context(unit, torch.cat([*maps.values()], 1), solution.backdrop, tinted, detail.div_(tinted), density, reach)

@@ -16,7 +16,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.plan.source import Repairs, Source
 from burstzoom.runtime.bands import by_bands, widened
 
-WITNESSES = 6  # frames that are examined
+EXAMINED_FRAMES = 6
 SPILL = 0.07  # the least share of a real point of light that its four neighbours get, on average
 RING = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # the first four are sides
 
@@ -25,20 +25,18 @@ def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
     first = sources[0]
     if first.frame.demosaicked:  # developed frames have had theirs smeared or removed
         return list(sources)
-    witnesses = [sources[index] for index in np.unique(np.linspace(0, len(sources) - 1, WITNESSES).round().astype(int))]
+    examined = [sources[int(index)] for index in np.unique(np.linspace(0, len(sources) - 1, EXAMINED_FRAMES).round())]
     height, period = first.area.height, first.frame.colours.shape[-1]
 
     def search(rows: slice) -> list[Tensor]:
         wide, inner = widened(rows, period + 1, height)
-        low = high = witnesses[0].values(wide)
-        for witness in witnesses[1:]:
-            values = witness.values(wide)
+        low = high = examined[0].values(wide)
+        for source in examined[1:]:
+            values = source.values(wide)
             low, high = low.minimum(values), high.maximum(values)
         gains = low.new_tensor(first.frame.balance)[first.colours(wide)]
-        kinds = (1, low), (-1, high)
-        found = torch.cat(
-            [_spikes(least, high - low, gains, sign, noise, period, len(witnesses)) for sign, least in kinds]
-        )
+        kinds, change = ((1, low), (-1, high)), high - low
+        found = torch.cat([_spikes(each, change, gains, sign, noise, period, len(examined)) for sign, each in kinds])
         found = found[(found[:, 1] >= inner.start) & (found[:, 1] < inner.stop)]
         return [found + found.new_tensor([0, wide.start, 0])]
 
@@ -74,9 +72,8 @@ def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Nois
 
     side_y, side_x = y + dy[:4], x + dx[:4]
     around = read(least, side_y[..., None] + reach * dy[:4], side_x[..., None] + reach * dx[:4]).mean(2)
-    spill = (sign * (read(least, side_y, side_x) - around) * read(gains, side_y, side_x)).mean(1) / read(gains, y, x)[
-        :, 0
-    ]
+    spill = (sign * (read(least, side_y, side_x) - around) * read(gains, side_y, side_x)).mean(1)
+    spill /= read(gains, y, x)[:, 0]
     sigma = sigma[plane, row, column]
     movement = stuck * (read(change, side_y, side_x).mean(1) - 3 * sigma).relu()
     defect = stands_out & (spill < SPILL * excess + sigma + 0.5 * movement)

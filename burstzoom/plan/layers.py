@@ -1,7 +1,7 @@
 """Frames that are ready to merge, and the patches that tiles cut from them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from burstzoom.imaging.filters import enlarge
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.warp import enlarge_flow
+from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.motion.global_motion import Cells
 from burstzoom.plan.motion.lucas_kanade import BLOCK
 from burstzoom.plan.source import Source
@@ -27,8 +28,12 @@ class Layer:
     source: Source
     gain: float  # its exposure over the reference's
     weight: float  # the reference's noise variance over its own
-    flow: np.ndarray  # (2, h, w) in quads, for each block of the aligned area and of a ring around it
+    motion: Motion
+    flow: np.ndarray  # (2, h, w): the motion in quads, for each block of the aligned area and of a ring around it
     trust: np.ndarray  # (h, w) uint8, for each 2×2 quads of the aligned area
+
+    def moved(self, motion: Motion, blocks: Cells) -> "Layer":
+        return replace(self, motion=motion, flow=motion.flow(blocks, self.source.device).cpu().numpy())
 
 
 @dataclass(frozen=True)
@@ -57,11 +62,8 @@ class Stack:
         facts = [*reference.frame.balance, *self.noise, self.clip_level, self.floored]
         on_device = torch.tensor(facts, dtype=torch.float32).to(reference.device, non_blocking=True).view(1, -1, 1, 1)
         balance, shot, read, clip, floored = on_device.split([3, 1, 1, 1, 1], 1)
-        size = max(
-            1,
-            (CPU_GROUP_QUADS if reference.device.type == "cpu" else GPU_GROUP_QUADS) // (window.height * window.width),
-        )
-        groups = _Groups(self, window, size, every_frame)
+        quads = CPU_GROUP_QUADS if reference.device.type == "cpu" else GPU_GROUP_QUADS
+        groups = _Groups(self, window, max(1, quads // (window.height * window.width)), every_frame)
         return Patch(groups, (window.height, window.width), balance, shot, read, clip, floored, reference.monochrome)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,14 +13,15 @@ from burstzoom.core.geometry import Box
 from burstzoom.core.progress import SILENT, Progress
 from burstzoom.imaging.noise import Noise
 from burstzoom.plan.defects import repair_defects
-from burstzoom.plan.layers import Stack
+from burstzoom.plan.layers import Layer, Stack
+from burstzoom.plan.moire import restore_patterns
 from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.motion.coarse import Match
 from burstzoom.plan.noise_level import is_floored, noise_at_iso, noise_of_frame
-from burstzoom.plan.patterns import restore_patterns
-from burstzoom.plan.register import refine, register
+from burstzoom.plan.refine import refine
+from burstzoom.plan.register import register
+from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE, ContactSheet, choose_reference, make_thumbnail
 from burstzoom.plan.source import Source
-from burstzoom.plan.survey import ALIKE, SAME_EXPOSURE, Survey, choose_reference, look_at
 from burstzoom.runtime.workers import in_parallel, workers_only
 
 CONTEXT_QUADS = 64  # aligned around a crop
@@ -64,6 +66,13 @@ class Plan:
         return float(2 ** np.median([np.median(each) for each in exposures])) if len(exposures) > 1 else 1.0
 
 
+class _Choice(NamedTuple):
+    reference: int
+    region: Box  # the crop, carried into the reference
+    matches: list[Match]  # of every frame with the reference
+    sharpness: list[float]
+
+
 @torch.no_grad()
 @workers_only()
 def plan_merge(
@@ -82,77 +91,66 @@ def plan_merge(
     """
     progress.advance("Aligning", 0, len(frames))
     sources = [Source(frame, device) for frame in frames]
-    gauge = sources[reference or 0]
-    floored = is_floored(gauge)
-    noise = noise_of_frame(gauge, floored)
+    given = sources[reference or 0]
+    floored = is_floored(given)
+    noise = noise_of_frame(given, floored)
     sources = repair_defects(sources, noise)
-    looks = in_parallel(lambda source: look_at(source, noise_at_iso(noise, gauge, source)), sources, device)
-    survey = Survey(sources, list(looks))
+    thumbnails = in_parallel(lambda each: make_thumbnail(each, noise_at_iso(noise, given, each)), sources, device)
+    choice = _choose(ContactSheet(sources, list(thumbnails)), reference, crop)
 
-    anchor, matches = survey.typical() if reference is None else (reference, survey.matches(reference))
-    regions = _carry(crop, survey, matches, reference or 0)
-    sharpness = [
-        survey.sharpness(index, matches[index].gain, _quads(regions[index], gauge, 0)) for index in range(len(frames))
-    ]
+    order, area = _best(choice, keep), _quads(choice.region, given, CONTEXT_QUADS)
+    noise = noise_at_iso(noise, given, sources[choice.reference])
+    matches = [choice.matches[index] for index in order]
+    layers, noise = register([sources[index] for index in order], matches, area, noise, floored, progress)
+    reasons = {index: f"not among the best {keep}" for index in range(len(frames)) if index not in order}
+    for index in (index for index, layer in zip(order, layers) if not layer):
+        reasons[index] = "it does not show the same scene as the reference"
+        progress.note(f"Left out {frames[index].path}: {reasons[index]}.")
+
+    stack = Stack([layer for layer in layers if layer], area, noise, floored)
+    stack = restore_patterns(refine(stack) if refined else stack)
+    kept = dict(zip((index for index in order if index not in reasons), stack.layers))
+    summary = [_summary(each, index, choice, kept.get(index), reasons.get(index)) for index, each in enumerate(sources)]
+    return Plan(stack, choice.region, summary, list(kept))
+
+
+def _choose(sheet: ContactSheet, named: int | None, crop: Box | None) -> _Choice:
+    anchor, matches = sheet.typical() if named is None else (named, sheet.matches(named))
+    regions = _carry(crop, sheet, matches, named or 0)
+    within = [_quads(region, sheet.sources[0], 0) for region in regions]
+    sharpness = [sheet.sharpness(index, each.gain, within[index]) for index, each in enumerate(matches)]
     gains = {index: each.gain for index, each in enumerate(matches) if each.likeness > ALIKE}
-    chosen = choose_reference(gains, sharpness) if reference is None else reference
-    if chosen != anchor:
-        matches = survey.matches(chosen)
-
-    others = [index for index in range(len(frames)) if index != chosen]
-    ranked = sorted(others, key=lambda index: (matches[index].likeness <= ALIKE, -sharpness[index]))
-    order = [chosen, *sorted(ranked[: None if keep is None else keep - 1])]
-    reasons = {index: f"not among the best {keep}" for index in others if index not in order}
-    area = _quads(regions[chosen], gauge, CONTEXT_QUADS)
-    registered, noise = register(
-        [sources[index] for index in order],
-        [matches[index] for index in order],
-        area,
-        noise_at_iso(noise, gauge, sources[chosen]),
-        floored,
-        progress,
-    )
-    kept = dict(zip(order, registered))
-    for index in order:
-        if matches[index].likeness <= ALIKE and not kept[index].agrees:
-            del kept[index]
-            reasons[index] = "it does not show the same scene as the reference"
-            progress.note(f"Left out {frames[index].path}: {reasons[index]}.")
-
-    stack = Stack([each.layer for each in kept.values()], area, noise, floored)
-    motions = [each.motion for each in kept.values()]
-    if refined:
-        stack, motions = refine(stack, motions)
-    stack, motions = restore_patterns(stack, motions)
-    final, within = dict(zip(kept, motions)), _quads(regions[chosen], gauge, 0)
-
-    def summary(index: int) -> FrameSummary:
-        motion = final.get(index, Motion(matches[index].motion))
-        x, y = 2 * motion.whole.at(within.x + within.width / 2, within.y + within.height / 2)
-        return FrameSummary(
-            frames[index].path.name,
-            index in kept,
-            reasons.get(index),
-            (float(x), float(y)),
-            math.degrees(motion.whole.roll_rad),
-            matches[index].gain,
-            sharpness[index] / sharpness[chosen],
-            0.0 if motion.local is None else float(motion.local.any(0).float().mean()),
-        )
-
-    return Plan(stack, regions[chosen], [summary(index) for index in range(len(frames))], list(kept))
+    chosen = choose_reference(gains, sharpness) if named is None else named
+    return _Choice(chosen, regions[chosen], matches if chosen == anchor else sheet.matches(chosen), sharpness)
 
 
-def _carry(crop: Box | None, survey: Survey, matches: Sequence[Match], given_in: int) -> list[Box]:
+def _best(choice: _Choice, keep: int | None) -> list[int]:
+    """The reference, and then the sharpest of its scene in the order given."""
+    others = [index for index in range(len(choice.matches)) if index != choice.reference]
+    others.sort(key=lambda index: (choice.matches[index].likeness <= ALIKE, -choice.sharpness[index]))
+    return [choice.reference, *sorted(others[: None if keep is None else keep - 1])]
+
+
+def _summary(source: Source, index: int, choice: _Choice, layer: Layer | None, reason: str | None) -> FrameSummary:
+    match, within = choice.matches[index], _quads(choice.region, source, 0)
+    motion = layer.motion if layer else Motion(match.motion)
+    x, y = (2 * motion.whole.at(within.x + within.width / 2, within.y + within.height / 2)).tolist()
+    roll_deg = math.degrees(motion.whole.roll_rad)
+    sharpness = choice.sharpness[index] / choice.sharpness[choice.reference]
+    local = 0.0 if motion.local is None else float(motion.local.any(0).float().mean())
+    return FrameSummary(source.frame.path.name, bool(layer), reason, (x, y), roll_deg, match.gain, sharpness, local)
+
+
+def _carry(crop: Box | None, sheet: ContactSheet, matches: Sequence[Match], given_in: int) -> list[Box]:
     """The crop in each frame, following what it shows and staying within the view."""
-    source = survey.sources[given_in]
+    source = sheet.sources[given_in]
     view = source.frame.view
     if crop is None:
         return [view] * len(matches)
     within = _quads(crop._replace(x=view.x + crop.x, y=view.y + crop.y), source, 0)
     middle = (crop.x + crop.width / 2) / 2, (crop.y + crop.height / 2) / 2
     shifts = [each.motion.at(*middle) * (each.likeness > ALIKE) for each in matches]
-    shifts = [survey.follow(given_in, index, within, shift - shifts[given_in]) for index, shift in enumerate(shifts)]
+    shifts = [sheet.follow(given_in, index, within, shift - shifts[given_in]) for index, shift in enumerate(shifts)]
     room = view.width - crop.width, view.height - crop.height
     corners = [(crop[:2] + 2 * shift).round().clip(0, room) for shift in shifts]
     return [Box(view.x + int(x), view.y + int(y), crop.width, crop.height) for x, y in corners]

@@ -12,6 +12,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.plan.motion.local import breaks
 from burstzoom.plan.motion.lucas_kanade import Comparison, Level
 
+# These were set on the simulated scenes that docs/benchmarks.md scores, not on real bursts.
 SLIP = 0.13  # quads of misalignment that count as one standard error
 ALIASING = 0.02  # of the variance between neighbouring samples, what the luma guide lets through
 COLOUR_ALIASING = 0.25  # likewise for colour, which is sampled half as densely
@@ -19,58 +20,67 @@ COLOUR_SLIP = 0.2  # cells, on each scale
 MOST_COLOUR = 0.6  # of the brightness, the most that those two explain
 SHADING = 0.012  # of the brightness: frames see the lens's vignetting in different places
 TRUSTED, REJECTED = 2.5, 5.0  # mean squared standard errors
-STRAIN = 0.1  # quads from one block to the next, at which the slack is halved
-LUMA_DOUBT, COLOUR_DOUBT = 0.75, 0.96  # of the slack of luma and of colour, what is withheld beside something moving
+STRAIN = 0.1  # quads from one block to the next, at which the tolerance is halved
+LUMA_WITHHELD, COLOUR_WITHHELD = 0.75, 0.96  # of each tolerance, beside something moving
 COLOUR_SCALES = 3
 BLUR_LIMIT = 0.06  # a frame that lacks this share of the reference's detail counts half
 
 
-class Judge:
+class TrustModel:
     """Holds what is known of the reference: its luma, its colour, and the variance between neighbouring samples."""
 
     def __init__(self, finest: Level, colour: Tensor, texture: Tensor, planes: int, noise: Noise) -> None:
         luma, luma_share = finest.image, finest.noise_share
         self.luma_share, self.colour_share, self.noise = luma_share, 1 / planes, noise
         self.colour, self.brightness = colour, pool(luma, 2)
+        self.size = self.brightness.shape[0], self.brightness.shape[1]
         own_noise = noise.variance(self.brightness)
         slope = (blur(pool(_squared_slope(luma), 2)) - luma_share * own_noise).relu_()
         texture = blur(texture) - 1.6 * own_noise
         self.detail = texture.relu()
-        self.luma_slack = SLIP**2 * slope + ALIASING * self.detail
+        self.luma_tolerance = SLIP**2 * slope + ALIASING * self.detail
         self.colour_scales = []
         for scale in range(COLOUR_SCALES):
             level = blur(colour)
-            slack = COLOUR_SLIP**2 / 4**scale * blur(_squared_slope(colour)) + COLOUR_ALIASING * blur(texture).relu_()
+            slipped = COLOUR_SLIP**2 / 4**scale * blur(_squared_slope(colour))
+            tolerance = slipped + COLOUR_ALIASING * blur(texture).relu_()
             darker = level.minimum(colour).mean(0)  # a bright neighbour's contrast does not excuse a ghost in the dark
-            self.colour_scales.append((level, slack.minimum((MOST_COLOUR * darker).square())))
+            self.colour_scales.append((level, tolerance.minimum((MOST_COLOUR * darker).square())))
             colour, texture = pool(colour, 2), pool(texture, 2)
 
     def trust(self, luma: Comparison, colour: Tensor, local: Tensor | None, noise: Noise) -> Tensor:
         """`colour` is the frame's, warped onto the reference; `noise` is that of their difference."""
-        size = (self.brightness.shape[0], self.brightness.shape[1])
-        slack, doubt = self.luma_slack, torch.zeros_like(self.brightness)
+        trust, near_motion = self._by_luma(luma, local, noise)
+        trust = self._by_colour(trust, colour - self.colour, near_motion, noise)
+        return trust * enlarge(self._by_sharpness(luma, pool(trust, 2)), 2, self.size)
+
+    def _by_luma(self, luma: Comparison, local: Tensor | None, noise: Noise) -> tuple[Tensor, Tensor]:
+        """Also tells, from 0 to 1, what lies beside something moving. A difference there is seldom aliasing."""
+        tolerance, near_motion = self.luma_tolerance, torch.zeros_like(self.brightness)
         if local is not None:
-            slack, doubt = slack * enlarge(_rigidity(local), 2, size), enlarge(breaks(local, 1).float(), 2, size)
+            tolerance = tolerance * enlarge(_rigidity(local), 2, self.size)
+            near_motion = enlarge(breaks(local, 1).float(), 2, self.size)
         squares = pool(luma.residual.square(), 2)
         allowed = noise.variance(self.brightness) * self.luma_share + (SHADING * self.brightness).square() + 1e-14
+        near_motion = near_motion.maximum(blur(dilate(1 - _agreement(blur(squares / (allowed + tolerance))))))
+        score = blur(squares / allowed.addcmul_(tolerance, 1 - LUMA_WITHHELD * near_motion))
+        return _agreement(score.lerp_(dilate(score), 0.3)) * (pool(luma.inside, 2) > 0.99), near_motion
 
-        # Beside something that is seen to move, a difference is more likely to be that thing than to be aliasing.
-        doubt = doubt.maximum(blur(dilate(1 - _agreement(blur(squares / (allowed + slack))))))
-        score = blur(squares / allowed.addcmul_(slack, 1 - LUMA_DOUBT * doubt))
-        trust = _agreement(score.lerp_(dilate(score), 0.3)) * (pool(luma.inside, 2) > 0.99)
+    def _by_colour(self, trust: Tensor, difference: Tensor, near_motion: Tensor, noise: Noise) -> Tensor:
+        """Ever wider differences of colour find what has the background's brightness, and what hides in the noise.
 
-        # Ever wider differences of colour find what has the background's brightness, and what hides in the noise.
-        # Each looks only at what is still trusted, so that a strong difference does not spoil its surroundings.
-        difference, leeway = colour - self.colour, 1 - COLOUR_DOUBT * doubt.mul_(2).clamp_(max=1)
-        for scale, (level, slack) in enumerate(self.colour_scales):
+        Each looks only at what is still trusted, so that a strong difference does not spoil its surroundings.
+        """
+        granted = 1 - COLOUR_WITHHELD * near_motion.mul_(2).clamp_(max=1)
+        for scale, (level, tolerance) in enumerate(self.colour_scales):
             allowed = noise.variance(level) * (0.14 * self.colour_share / 4**scale) + (SHADING * level).square() + 1e-14
-            allowed.addcmul_(slack, pool(leeway, 2**scale))
+            allowed.addcmul_(tolerance, pool(granted, 2**scale))
             errors = blur(pool(difference * trust, 2**scale)).square_().div_(allowed)
             agreement = _agreement(blur((errors[0] + errors[1] + errors[2]) / 2.5))
-            trust *= enlarge(agreement, 2**scale, size) if scale else agreement
-        return trust * enlarge(self._sharpness(luma, pool(trust, 2)), 2, size)
+            trust *= enlarge(agreement, 2**scale, self.size) if scale else agreement
+        return trust
 
-    def _sharpness(self, luma: Comparison, trust: Tensor) -> Tensor:
+    def _by_sharpness(self, luma: Comparison, trust: Tensor) -> Tensor:
         """A blurred frame is of full use where there is no detail to lose, and of little where there is."""
         noise = 0.5 * self.luma_share * self.noise.variance(pool(self.brightness, 2))
         lost, detail = blur(trust * (luma.lost - noise), 4), blur(trust * luma.detail, 4)
@@ -87,7 +97,7 @@ def _squared_slope(image: Tensor) -> Tensor:
 
 
 def _rigidity(local: Tensor) -> Tensor:
-    """Near 0 where the flow bends from block to block. A flow that does is only roughly right, and gets no slack.
+    """Near 0 where the flow bends from block to block. A flow that does is only roughly right, and gets no tolerance.
 
     A clean break does not count: on one side of each block or the other, the flow goes on evenly.
     """

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from bursts import disc_burst, fence, ghost_db, leaves, look, merge, psnr, shoot, shrink
 
-from burstzoom.plan import patterns
+from burstzoom.plan import moire
 
 
 @pytest.mark.parametrize(("cycles_px", "angle"), [(0.33, 0.1), (0.48, 1.6), (0.68, 0.8)])
@@ -17,5 +17,5 @@ def test_movement_is_not_taken_for_moire(fence_moves, monkeypatch):
     subject, background = (fence(0.3, 0.2), leaves()) if fence_moves else (leaves(1), fence(0.48, 1.6))
     frames, truth = disc_burst(subject, background, 16, 12)
     restored = merge(frames)
-    monkeypatch.setattr(patterns, "FEWEST_FRAMES", len(frames) + 1)
+    monkeypatch.setattr(moire, "FEWEST_FRAMES", len(frames) + 1)
     assert ghost_db(restored, merge(frames), truth) < 0.5

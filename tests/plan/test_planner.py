@@ -7,7 +7,7 @@ from bursts import disc_burst, leaves, look, merge, plan, psnr, shakes, shoot, s
 from burstzoom.core.frame import BAYER
 from burstzoom.core.geometry import Box
 from burstzoom.data.synthetic import X_TRANS
-from burstzoom.plan import layers, register, survey
+from burstzoom.plan import layers, refine, selection
 from burstzoom.plan.motion import aligner, lucas_kanade
 from burstzoom.runtime import bands
 
@@ -41,7 +41,7 @@ def test_the_alignment_of_large_frames_agrees(moving, monkeypatch):
     world = leaves()
     frames, truth = disc_burst(leaves(1), world, 36, 5) if moving else (shoot(world, 5), shrink(look(world), 2))
     usual = psnr(merge(frames), truth)
-    monkeypatch.setattr(survey, "LONGEST_SIDE", 40)  # thumbnails are shrunk
+    monkeypatch.setattr(selection, "LONGEST_SIDE", 40)  # thumbnails are shrunk
     monkeypatch.setattr(aligner, "COARSEST_SIDE", 3)  # so many levels that a still scene skips the finest search
     monkeypatch.setattr(aligner, "GLOBAL_CELLS", 500)
     monkeypatch.setattr(lucas_kanade, "FIT_BLOCKS", 100)
@@ -51,7 +51,7 @@ def test_the_alignment_of_large_frames_agrees(moving, monkeypatch):
 def test_the_motion_is_nearly_as_good_without_refinement(monkeypatch):
     frames = shoot(leaves(), 5)
     refined = plan(frames)
-    monkeypatch.setattr(register, "REFINED_QUADS", 0)
+    monkeypatch.setattr(refine, "REFINED_QUADS", 0)
     plain = plan(frames)
     assert plain.frames != refined.frames
     np.testing.assert_allclose([each.shift_px for each in plain.frames], shakes(5), atol=0.05)

@@ -24,7 +24,7 @@ from burstzoom.imaging.resample import Grid, resample
 from burstzoom.imaging.warp import lattice
 from burstzoom.methods.base import Estimate, Method, feature_dtype
 from burstzoom.plan.motion.lucas_kanade import BLOCK
-from burstzoom.plan.motion.refine import motion_equations
+from burstzoom.plan.refine import motion_equations
 
 LONE_SAMPLE = 0.25  # the norm of UᵀU for a sample that has no neighbour
 MOTION_DAMPING = 0.1**-2  # where a crop shows nothing, a step stays well below a tenth of a quad

@@ -1,1 +1,1 @@
-"""How each frame moved: globally, locally, and refined against the merged image."""
+"""How each frame moved: globally and locally."""

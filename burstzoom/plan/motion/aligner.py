@@ -1,7 +1,6 @@
 """Coarse-to-fine alignment of frames to a region of the reference."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,11 +8,10 @@ from torch import Tensor
 from burstzoom.imaging.filters import halve, pad, smooth
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import enlarge_flow, sample
-from burstzoom.plan.guide import noise_share
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 from burstzoom.plan.motion.local import settle
 from burstzoom.plan.motion.lucas_kanade import BLOCK, Comparison, Level, compare, fit_global
-from burstzoom.plan.motion.search import search, sharpen
+from burstzoom.plan.motion.search import propagate, search
 
 COARSEST_SIDE = 80  # cells along the longer side
 GLOBAL_CELLS = 250_000  # larger levels would add nothing to the global motion before the finest does
@@ -35,11 +33,6 @@ class Motion:
         return flow if self.local is None else flow + pad(self.local.to(device), 1, 1, 1, 1)
 
 
-class Alignment(NamedTuple):
-    motion: Motion
-    comparison: Comparison  # on the finest level, just before the last small step
-
-
 class Aligner:
     def __init__(self, smoothed: Tensor, cells: Cells, planes: int) -> None:
         """`smoothed` is the region of the reference's mosaic after `smooth`, and `cells` are its quads."""
@@ -48,8 +41,11 @@ class Aligner:
             cells = cells.coarser(2)
             self.levels.append(Level(cells, smooth(self.levels[-1].image), noise_share(len(self.levels), planes)))
 
-    def align(self, luma: Tensor, whole: GlobalMotion, noise: Noise) -> Alignment:
-        """Align a whole frame's luma, from a first guess. `noise` is that of its difference from the reference."""
+    def align(self, luma: Tensor, whole: GlobalMotion, noise: Noise) -> tuple[Motion, Comparison]:
+        """Align a whole frame's luma, from a first guess. `noise` is that of its difference from the reference.
+
+        The comparison is that on the finest level, just before the last small step.
+        """
         pyramid = [luma]
         while len(pyramid) < len(self.levels):
             pyramid.append(halve(smooth(pyramid[-1])))
@@ -65,14 +61,14 @@ class Aligner:
             local = search(level, image, whole, local, noise, depth)
 
         level = self.levels[0]
-        motion = Motion(whole, None if local is None else sharpen(level, luma, whole, local, noise))
+        motion = Motion(whole, None if local is None else propagate(level, luma, whole, local, noise))
         for _ in range(3):
             comparison = compare(level, luma, motion.whole, motion.local, noise)
             before, motion = motion, step(comparison.equations, level.blocks, motion)
             moved = (motion.flow(level.blocks, luma.device) - before.flow(level.blocks, luma.device)).abs().amax(0)
             if (moved > 0.1).float().mean() < 0.005:
                 break
-        return Alignment(motion, comparison)
+        return motion, comparison
 
     def warp(self, colour: Tensor, motion: Motion) -> Tensor:
         """Bring an image with a cell for every 2×2 quads of a frame onto the region."""
@@ -80,6 +76,11 @@ class Aligner:
         flow = enlarge_flow(motion.flow(self.levels[0].blocks, colour.device), BLOCK // 2)
         flow = flow[:, BLOCK // 2 :, BLOCK // 2 :][:, : level.cells.height, : level.cells.width]
         return sample(colour[None], level.indices(level.cells, flow)[None])[0]
+
+
+def noise_share(level: int, planes: int) -> float:
+    """The share of a sample's noise variance that is left in a level of the luma pyramid."""
+    return 0.098 * 4 / planes * 0.22**level
 
 
 def step(equations: Tensor, blocks: Cells, motion: Motion) -> Motion:

@@ -23,6 +23,8 @@ class Thumbnail(NamedTuple):
     peak: Tensor  # (h, w): the brightest plane, as a share of the clip level
     side: int  # quads to a pixel
     noise: Noise  # of a pixel
+    detail: Tensor  # (2, blocks down, blocks across): fine contrast along x and y, net of noise
+    brightness: Tensor  # of the same blocks
 
 
 class Match(NamedTuple):

@@ -30,7 +30,7 @@ def search(
         still *= matcher.in_view()
     if coarser is None and (still > UNEXPLAINED).sum() < max(3, FEWEST * still.numel()):
         return None
-    start = none if coarser is None else sharpen(level, frame, motion, coarser, noise)
+    start = none if coarser is None else propagate(level, frame, motion, coarser, noise)
     local = matcher.explore(start, REACH if depth else WIDE_REACH)
     if depth < 3 and pan > 2 * level.cells.side:
         # A subject that the camera follows stays about where it was in the frame.
@@ -41,7 +41,7 @@ def search(
     return local * better if better.sum() > FEWEST / 4 * better.numel() else None
 
 
-def sharpen(level: Level, frame: Tensor, motion: GlobalMotion, coarser: Tensor, noise: Noise) -> Tensor:
+def propagate(level: Level, frame: Tensor, motion: GlobalMotion, coarser: Tensor, noise: Noise) -> Tensor:
     """Carry a local motion one level down. Blocks near a break in it take whichever flow from around fits them best."""
     height, width, side = level.blocks.height, level.blocks.width, level.cells.side
     local = repeat(coarser, 2, (height, width)).clone()

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,17 +22,11 @@ from burstzoom.runtime.workers import in_parallel
 DETAIL_BLOCK = 8  # quads
 IN_FOCUS = 0.015  # the share of the picture by which sharpness is judged
 FOLLOW_REACH = 10  # thumbnail pixels by which a followed subject may stray in the frame
-ALIKE = 0.5
-SAME_EXPOSURE = 1.2
+ALIKE = 0.5  # the likeness above which thumbnails show one scene
+SAME_EXPOSURE = 1.2  # the ratio of gains that flicker stays within
 
 
-class Look(NamedTuple):
-    thumbnail: Thumbnail
-    detail: Tensor  # (2, h, w): fine contrast along x and y in each block, net of noise
-    brightness: Tensor  # (h, w) of the same blocks
-
-
-def look_at(source: Source, noise: Noise) -> Look:
+def make_thumbnail(source: Source, noise: Noise) -> Thumbnail:
     height, width = source.area.height, source.area.width
     side = 2 ** max(0, math.ceil(math.log2(max(height, width) / LONGEST_SIDE)))
     first, planes = min(side, ROW_MULTIPLE), len(source.frame.colours)
@@ -51,19 +44,15 @@ def look_at(source: Source, noise: Noise) -> Look:
 
     luma, peak, detail, brightness = by_bands(band, height, width, source.device)
     share = 1 / (planes * side**2)
-    thumbnail = Thumbnail(
-        pool(luma, side // first),
-        pool(peak, side // first) / source.white,
-        side,
-        Noise(noise.shot * share, noise.read * share),
-    )
-    return Look(thumbnail, detail - 6 / planes * noise.variance(brightness), brightness)
+    detail -= 6 / planes * noise.variance(brightness)
+    luma, peak = pool(luma, side // first), pool(peak, side // first) / source.white
+    return Thumbnail(luma, peak, side, Noise(noise.shot * share, noise.read * share), detail, brightness)
 
 
 @dataclass(frozen=True)
-class Survey:
+class ContactSheet:
     sources: Sequence[Source]
-    looks: Sequence[Look]
+    thumbnails: Sequence[Thumbnail]
 
     def matches(self, reference: int) -> list[Match]:
         """Every frame against one. Gains are measured where that can be done, and taken from Exif where not."""
@@ -75,7 +64,7 @@ class Survey:
                 return Match(still, 1.0, 1.0)
             ours, theirs = (self.sources[each].frame.exposure for each in (reference, index))
             stated = theirs / ours if ours and theirs else 1.0
-            return match(self.looks[reference].thumbnail, self.looks[index].thumbnail, still, stated)
+            return match(self.thumbnails[reference], self.thumbnails[index], still, stated)
 
         return list(in_parallel(against, range(len(self.sources)), self.sources[0].device))
 
@@ -83,7 +72,7 @@ class Survey:
         """A frame that most others resemble, and their matches with it."""
         count, tried, area = len(self.sources), {}, self.sources[0].area._replace(x=0, y=0)
         # The likely reference comes first, so that its matches are at hand.
-        means = {index: float(look.brightness.mean().abs()) + 1e-9 for index, look in enumerate(self.looks)}
+        means = {index: float(each.brightness.mean().abs()) + 1e-9 for index, each in enumerate(self.thumbnails)}
         likely = choose_reference(means, [self.sharpness(index, 1, area) for index in range(count)])
         for index in dict.fromkeys((likely, count // 2, 0, count - 1, count // 4)):
             tried[index] = self.matches(index)
@@ -93,8 +82,8 @@ class Survey:
 
     def follow(self, start: int, index: int, within: Box, shift: np.ndarray) -> np.ndarray:
         """How far some quads of one frame have moved in another: by `shift`, unless the camera followed them."""
-        side = self.looks[start].thumbnail.side
-        ours, theirs = (roughness(blur(self.looks[each].thumbnail.luma.relu().sqrt())) for each in (start, index))
+        side = self.thumbnails[start].side
+        ours, theirs = (roughness(blur(self.thumbnails[each].luma.relu().sqrt())) for each in (start, index))
         x, y, width, height = (max(least, each // side) for least, each in zip((0, 0, 4, 4), within))
         moved = np.round(shift / side).astype(int)
         reach = FOLLOW_REACH + int(abs(moved).max())
@@ -113,13 +102,12 @@ class Survey:
 
     def sharpness(self, index: int, gain: float, within: Box) -> float:
         """The contrast of the most detailed blocks within some quads. Shake in either direction lowers it."""
-        look = self.looks[index]
+        thumbnail = self.thumbnails[index]
         rows, columns = (
             slice(each.start // DETAIL_BLOCK, -(-each.stop // DETAIL_BLOCK)) for each in (within.rows, within.columns)
         )
-        contrast = (
-            look.detail[:, rows, columns] / gain**2 / (look.brightness[rows, columns].relu() / gain + 0.05)
-        ).flatten(1)
+        brightness = thumbnail.brightness[rows, columns].relu() / gain
+        contrast = (thumbnail.detail[:, rows, columns] / gain**2 / (brightness + 0.05)).flatten(1)
         count = min(contrast.shape[1], max(8, round(IN_FOCUS * contrast.shape[1])))
         return float(contrast.topk(count).values.mean(1).clamp(min=1e-12).prod() ** 0.25)
 

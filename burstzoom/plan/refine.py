@@ -1,0 +1,72 @@
+"""Lucas-Kanade Reloaded's motion step: raw samples are aligned to the merged image, not to another aliased frame."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from burstzoom.core.geometry import Box
+from burstzoom.imaging.filters import blur, differences, pool
+from burstzoom.imaging.formation import RIM, SLOPE, Samples, accumulate, aperture, locate
+from burstzoom.imaging.least_squares import solve_linear
+from burstzoom.plan.layers import Stack
+from burstzoom.plan.motion.aligner import Motion, step
+from burstzoom.plan.motion.lucas_kanade import BLOCK, INDEPENDENT
+
+REFINED_QUADS = 2**17  # a larger area has so many blocks that the first alignment leaves no error to speak of
+
+
+def refine(stack: Stack, rounds: int = 2) -> Stack:
+    """Gauss-Newton steps on every frame's motion against the least-squares image of them all."""
+    area, blocks = stack.area, stack.blocks
+    if area.height * area.width > REFINED_QUADS or len(stack.layers) < 3:
+        return stack
+    for _ in range(rounds):
+        patch = stack.cut(Box(0, 0, area.width, area.height), every_frame=True)
+        solution = solve_linear(accumulate(patch))
+        image = solution.image / patch.balance
+        variance = stack.noise.variance(pool((solution.level / patch.balance).mean(1), BLOCK))
+        equations = [motion_equations(image, locate(group, patch.clip), variance)[:, 0] for group in patch.groups]
+        pairs = zip(torch.cat(equations, 1).unbind(1), stack.layers)
+        motions = [step(_from_global(each, layer.motion), blocks, layer.motion) for each, layer in pairs]
+        # The image is held by the reference, not the other way round: what moved that, moves all the others back.
+        drift = motions[0].whole.parameters
+        motions = [Motion(each.whole.plus(-drift), each.local if index else None) for index, each in enumerate(motions)]
+        stack = replace(stack, layers=[layer.moved(each, blocks) for layer, each in zip(stack.layers, motions)])
+    return stack
+
+
+def linearise(image: Tensor, samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
+    """Each sample's residual y − Ax, and the derivatives of Ax by its frame's flow in quads: each (B, N, P, h, w).
+
+    `image` is (B, 3, 4h, 4w), in the samples' own units.
+    """
+    seen = aperture(image)
+    maps = F.pad(torch.cat([seen[..., 1:-1, 1:-1], *differences(seen)]), (RIM,) * 4, mode="replicate")
+    cells = samples.cells
+    value, along_x, along_y = (each.reshape(-1)[cells] for each in maps.chunk(3))
+    along_x, along_y = SLOPE * along_x, SLOPE * along_y
+    residual = samples.values - value - samples.offsets[:, :, :1] * along_x - samples.offsets[:, :, 1:] * along_y
+    return residual, -4 * along_x, -4 * along_y  # more flow puts a sample further back, by four cells a quad
+
+
+def motion_equations(image: Tensor, samples: Samples, variance: Tensor) -> Tensor:
+    """The equations of `lucas_kanade` for a further flow: (5, B, N, h / BLOCK, w / BLOCK).
+
+    No block is taken to fit better than `variance`, the noise.
+    """
+    e, gx, gy = linearise(image, samples)
+    pairs = (gx, gx), (gx, gy), (gy, gy), (gx, e), (gy, e), (e, e)
+    means = torch.stack([pool((samples.weights * first * second).sum(2), BLOCK) for first, second in pairs])
+    spread = blur(means[5]) / (blur(pool(samples.weights[:, :, 0] * e.shape[2], BLOCK)) + 1e-6)
+    return means[:5] * INDEPENDENT / spread.maximum(variance)
+
+
+def _from_global(equations: Tensor, motion: Motion) -> Tensor:
+    """Equations for a further flow, as equations for all of the flow that the global motion leaves."""
+    if motion.local is None:
+        return equations
+    return torch.cat(
+        [equations[:3], equations[3:] + equations[:2] * motion.local[0] + equations[1:3] * motion.local[1]]
+    )
