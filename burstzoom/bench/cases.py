@@ -18,7 +18,7 @@ from burstzoom.data.burstsr import find_pairs, read_pair
 from burstzoom.data.case import Case, bayer_frame, read_counts
 from burstzoom.data.generated import generate_picture
 from burstzoom.data.photos import HELD_OUT, find_photos, load_photo
-from burstzoom.data.synthetic import Camera
+from burstzoom.data.synthetic import Simulator
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 
 DRAWN = 12  # bursts, when there are no photographs
@@ -66,7 +66,7 @@ def _readers(settings: BenchSettings) -> list[Callable[[], Case]]:
 
 
 def _shoot(name: str, picture: np.ndarray, rng: np.random.Generator, scale: float, frames: int) -> Case:
-    batch = Camera(rng, CPU, 1, wild=False).shoot([picture], frames, SIDE_PX, scale, BAYER)
+    batch = Simulator(rng, CPU, 1, wild=False).shoot([picture], frames, SIDE_PX, scale, BAYER)
     (group,), white_dn, balance = batch.patch.groups, BLACK_DN + RANGE_DN, batch.patch.balance.flatten().tolist()
     counts = (BLACK_DN + RANGE_DN * group.values[0]).round().clamp(min=0).numpy()
     burst = [bayer_frame(Path(name), each, np.full(4, BLACK_DN), white_dn, white_dn, balance) for each in counts]

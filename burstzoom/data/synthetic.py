@@ -3,7 +3,7 @@
 A batch's few parameters are drawn on the host. Everything with pixels is made on the training device.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 
 import numpy as np
@@ -47,20 +47,20 @@ class Synthetic:
         fewest, most = self.frames[0], self.frames[-1]
         frames = round(alike.triangular(fewest - 0.49, (2 * fewest + most) / 3, most + 0.49))
         pictures = [self.photos.pick(rng, step) for _ in range(self.bursts)]
-        return Camera(rng, self.device, len(pictures), wild=True).shoot(pictures, frames, side, scale, mosaic)
+        return Simulator(rng, self.device, len(pictures), wild=True).shoot(pictures, frames, side, scale, mosaic)
 
     def validation(self, count: int) -> list[Batch]:
         rng, pictures = np.random.default_rng(0), cycle(self.photos.held_out())
         frames = min(14, self.frames[-1])
         return [
-            Camera(rng, self.device, self.bursts, wild=False).shoot(
+            Simulator(rng, self.device, self.bursts, wild=False).shoot(
                 list(islice(pictures, self.bursts)), frames, side, scale, BAYER
             )
             for scale, side in islice(cycle(sorted(set(self.sizes))), count)
         ]
 
 
-class Camera:
+class Simulator:
     """Shoots one batch. A `wild` one meets every mishap of real bursts; a tame one only shake and noise."""
 
     def __init__(self, rng: np.random.Generator, device: torch.device, bursts: int, *, wild: bool) -> None:
@@ -70,6 +70,24 @@ class Camera:
     def shoot(self, pictures: Sequence[np.ndarray], frames: int, side: int, scale: float, mosaic: np.ndarray) -> Batch:
         """Bursts of `frames` frames, `side` sensor pixels square, with their truth at `scale`."""
         monochrome, quads = mosaic is MONOCHROME, side // 2
+        shot, read, brightness, glowing = self._levels()
+        balance, matrix, to_camera = self._colour(mosaic, glowing)
+        light, ideal = self._light(pictures, side, glowing, to_camera * (brightness[:, None] / balance)[..., None])
+        if monochrome:
+            light, ideal = (each[:, 1:2].expand_as(each) for each in (light, ideal))
+        group, floored = self._frames(light, frames, quads, mosaic, shot, read)
+
+        misjudged = np.exp(self.rng.normal(0, 0.15 * self.wild, (2, self.bursts)))
+        facts = balance, shot * misjudged[0], read * misjudged[0] * misjudged[1] ** 2, np.ones(self.bursts), floored
+        gains, told_shot, told_read, clip, cut = (self._tensor(each, 4) for each in facts)
+        patch = Patch([group], (quads, quads), gains, told_shot, told_read, clip, cut, monochrome)
+        grid = Grid.covering(side, side, scale)
+        truth = resample(ideal, OVERSAMPLE, Grid(*(axis.moved(MARGIN_PX) for axis in grid)))
+        lift = np.maximum(1, 0.5 / brightness) ** self.rng.uniform(0.6, 1, self.bursts)
+        return Batch(patch, grid, truth, self._tensor(matrix * (lift[:, None] * balance)[:, None], 3))
+
+    def _levels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Shot noise, read noise, the value of the picture's white, and which scenes glow."""
         shot = np.where(self._sometimes(0.2), self._spread(1e-5, 5e-2), self._spread(6e-5, 1e-2))
         read = shot**2 * self._spread(0.3, 1 / np.sqrt(shot))
         brightness = np.where(
@@ -77,6 +95,10 @@ class Camera:
         )
         glowing = self._sometimes(0.06)  # neon and stained glass: pure colours, dark and blown side by side
         brightness = np.where(glowing | self._sometimes(0.08), self._spread(1.3, 12), brightness)
+        return shot, read, brightness, glowing
+
+    def _colour(self, mosaic: np.ndarray, glowing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """White balance, the matrix from balanced camera RGB to sRGB, and the one by which the camera sees sRGB."""
         balance = np.stack([self._spread(1.3, 2.7), np.ones(self.bursts), self._spread(1.2, 2.5)], 1)
         matrix = np.eye(3) + self._spread(0.6, 1.3)[:, None, None] * (TYPICAL_MATRIX - np.eye(3))
         matrix += self.rng.normal(0, 0.04, matrix.shape)
@@ -85,37 +107,23 @@ class Camera:
         to_camera[glowing | self._sometimes(0.05)] = np.eye(3)  # colours beyond sRGB
         developed = self._sometimes(0.7 * (mosaic is FULL_COLOUR))  # a TIFF or JPEG, not a linear DNG
         balance[developed], matrix[developed], to_camera[developed] = 1, np.eye(3), np.eye(3)
-        if monochrome:
+        if mosaic is MONOCHROME:
             balance[:], matrix[:], to_camera[:] = 1, np.eye(3), (0.25, 0.6, 0.15)
+        return balance, matrix, to_camera
 
-        light, ideal = self._light(pictures, side, glowing, to_camera * (brightness[:, None] / balance)[..., None])
-        if monochrome:
-            light = ideal = light[:, 1:2].expand_as(light)
+    def _frames(
+        self, light: Tensor, frames: int, quads: int, mosaic: np.ndarray, shot: np.ndarray, read: np.ndarray
+    ) -> tuple[Group, np.ndarray]:
+        """The frames with their motion and trust, and which bursts are cut off at black."""
         flow, known_flow, trust = self._motion(frames, quads)
-        colours = self._colours(mosaic, frames, quads)
-        gain = self._exposures(frames)
-        floored = self._tensor(self._sometimes(0.18), 5)
+        colours, gain, floored = self._colours(mosaic, frames, quads), self._exposures(frames), self._sometimes(0.18)
         signal = self._sense(light, flow, colours) * self._disagreement(trust, colours.shape[-3])
         counts = self._expose(signal * gain, self._tensor(shot, 5), self._tensor(read, 5))
-        counts = torch.lerp(counts, counts.relu(), floored).clamp_(max=1)
+        counts = torch.lerp(counts, counts.relu(), self._tensor(floored, 5)).clamp_(max=1)
         variance = self._tensor(0.05 * shot, 5) * gain + self._tensor(read, 5)
-        trust = trust * gain**2 * variance[:, :1] / variance
-
-        misjudged = np.exp(self.rng.normal(0, 0.15 * self.wild, (2, self.bursts)))
-        patch = Patch(
-            [Group(counts / gain, colours, known_flow, trust, 1 / gain)],
-            (quads, quads),
-            self._tensor(balance, 4),
-            self._tensor(shot * misjudged[0], 4),
-            self._tensor(read * misjudged[0] * misjudged[1] ** 2, 4),
-            light.new_ones(self.bursts, 1, 1, 1),
-            floored[..., 0],
-            monochrome,
-        )
-        grid = Grid.covering(side, side, scale)
-        truth = resample(ideal, OVERSAMPLE, Grid(*(axis.moved(MARGIN_PX) for axis in grid)))
-        lift = np.maximum(1, 0.5 / brightness) ** self.rng.uniform(0.6, 1, self.bursts)
-        return Batch(patch, grid, truth, self._tensor(matrix * (lift[:, None] * balance)[:, None], 3))
+        return Group(
+            counts / gain, colours, known_flow, trust * gain**2 * variance[:, :1] / variance, 1 / gain
+        ), floored
 
     def _light(
         self, pictures: Sequence[np.ndarray], side: int, glowing: np.ndarray, camera_from_srgb: np.ndarray
@@ -124,18 +132,10 @@ class Camera:
 
         Both are (B, 3, H, W) camera RGB at OVERSAMPLE, with a margin.
         """
-        size = OVERSAMPLE * (side + 2 * MARGIN_PX)
         plain = self._sometimes(0.2)  # most of a real frame is far less detailed than a shrunk photograph
-        crops = np.stack([self._crop(picture, size, 1 if each else 3) for picture, each in zip(pictures, plain)])
-        curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
         lights, ideals = [], []
-        for crop, matrix, soft, glows in zip(
-            torch.from_numpy(crops).to(self.device), self._tensor(camera_from_srgb, 3), plain, glowing
-        ):
-            contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
-            contrast += glows * self.rng.uniform(0.5, 1.5)
-            linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
-            light = ideal = (matrix.clamp(min=0) @ linear).view(3, size, size)
+        for light, soft, glows in zip(self._scenes(pictures, side, plain, glowing, camera_from_srgb), plain, glowing):
+            ideal = light
             chance, fringing = self.rng.random(), self.rng.random() * (self.wild and self.rng.random() < 0.6)
             if glows and chance < 0.7:  # where a lens's faults show most
                 light, ideal = self._defocus(light, OVERSAMPLE * self.rng.uniform(0.25, 0.8), self.rng.uniform(1, 2.5))
@@ -148,6 +148,19 @@ class Camera:
             lights.append(light)
             ideals.append(ideal)
         return torch.stack(lights), torch.stack(ideals)
+
+    def _scenes(
+        self, pictures: Sequence[np.ndarray], side: int, plain: np.ndarray, glowing: np.ndarray, matrices: np.ndarray
+    ) -> Iterator[Tensor]:
+        """Each picture as linear light, (3, H, W), through its matrix from sRGB."""
+        size = OVERSAMPLE * (side + 2 * MARGIN_PX)
+        crops = np.stack([self._crop(picture, size, 1 if each else 3) for picture, each in zip(pictures, plain)])
+        curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
+        for crop, matrix, glows in zip(torch.from_numpy(crops).to(self.device), self._tensor(matrices, 3), glowing):
+            contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
+            contrast += glows * self.rng.uniform(0.5, 1.5)
+            linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
+            yield (matrix.clamp(min=0) @ linear).view(3, size, size)
 
     def _defocus(self, light: Tensor, sigma: float, fringing: float) -> tuple[Tensor, Tensor]:
         """The image behind a soft lens, and its ideal. Many lenses draw red and blue aside, and less sharply."""

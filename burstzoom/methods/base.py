@@ -71,6 +71,26 @@ def residuals(width: int, count: int) -> nn.Sequential:
     return nn.Sequential(*(Residual(width) for _ in range(count)))
 
 
+class InvertedResidual(nn.Module):
+    """An inverted residual (Sandler et al., 2018). Three cost as much as one block of two full 3×3 convolutions."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.widen, self.narrow = Conv(width, 2 * width, 1, gain=1.7), Conv(2 * width, width, 1, gain=0.5)
+        kernel = torch.empty(2 * width, 1, 3, 3).uniform_(-0.35, 0.35)
+        kernel[..., 1, 1].uniform_(0.25, 0.95)
+        self.kernel, self.bias = nn.Parameter(kernel), nn.Parameter(torch.zeros(2 * width))
+
+    def forward(self, state: Tensor) -> Tensor:
+        wide = self.widen(state)
+        wide = F.conv2d(wide, self.kernel.to(wide.dtype), self.bias.to(wide.dtype), padding=1, groups=len(self.bias))
+        return self.narrow(relu_(wide)).add_(state)
+
+
+def inverted_residuals(width: int, count: int) -> nn.Sequential:
+    return nn.Sequential(*(InvertedResidual(width) for _ in range(count)))
+
+
 def relu_(features: Tensor) -> Tensor:
     """A negative number is a negative integer too, and a CPU clamps those five times as fast as bfloat16."""
     if features.requires_grad or features.dtype != torch.bfloat16:

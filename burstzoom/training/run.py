@@ -19,7 +19,7 @@ from burstzoom.methods.base import Method
 from burstzoom.methods.catalogue import ARCHITECTURES
 from burstzoom.methods.weights_file import Weights, load_weights, shipped_path
 from burstzoom.training.recipes import Recipe, choose_recipe
-from burstzoom.training.record import Entry, Record, restore_optimisers
+from burstzoom.training.run_files import Entry, RunFiles, restore_optimisers
 from burstzoom.training.settings import SHIPPED, TrainSettings
 from burstzoom.training.team import Team, join_team
 from burstzoom.training.trainer import Trainer, validate
@@ -30,9 +30,9 @@ FREE_OPTIONS = ("data", "device", "save_seconds", "resume", "overwrite")  # may 
 
 def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) -> list[Entry]:
     """Train until the steps or minutes are spent, saving to `output` and beside it on the way. Returns the log."""
-    record = Record(output)
+    files = RunFiles(output)
     options = {name: value for name, value in asdict(settings).items() if name not in FREE_OPTIONS}
-    start, entries = _open_run(settings, options, record)
+    start, entries = _open_run(settings, options, files)
     with join_team(settings.device) as team:
         progress = progress if team.leads else SILENT
         model, recipe = start.model.to(team.device), choose_recipe(settings, start.preset)
@@ -46,11 +46,11 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
             entries.append(Entry(step, seconds, loss, team.leaders(validate(model, held_out) if team.leads else 0)))
             if not entries[-1].psnr_db > best - DIVERGED_DB:
                 if team.leads:
-                    record.save_log(entries)
+                    files.save_log(entries)
                 kept = f" {output} keeps the weights of step {entries[-2].step}." if step else ""
                 raise TrainingError(f"Training diverged by step {step}.{kept} Try a lower --rate.")
             if team.leads:
-                record.save(start, trainer.optimisers, options, entries)
+                files.save(start, trainer.optimisers, options, entries)
             progress.note(
                 f"Step {step}: " + f"loss {loss:.4g}, " * (step > 0) + f"validation {entries[-1].psnr_db:.2f} dB"
             )
@@ -74,29 +74,29 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
         if losses:
             check_and_save(step, seconds, float(np.mean(losses)))
         elif team.leads:
-            record.save(start, trainer.optimisers, options, entries)
+            files.save(start, trainer.optimisers, options, entries)
         progress.advance("Training", 1, 1)
     return entries
 
 
-def _open_run(settings: TrainSettings, options: dict[str, object], record: Record) -> tuple[Weights, list[Entry]]:
+def _open_run(settings: TrainSettings, options: dict[str, object], files: RunFiles) -> tuple[Weights, list[Entry]]:
     """The weights to start from, and the log so far."""
-    if record.weights.suffix.lower() != ".safetensors":
-        raise SettingsError(f"{record.weights} must end in .safetensors.")
-    if not record.weights.parent.is_dir():
-        raise OutputError(f"Cannot write {record.weights}: there is no folder {record.weights.parent}.")
-    if settings.resume and record.checkpoint.exists():
-        checkpoint = load_weights(settings.method, record.checkpoint)
+    if files.weights.suffix.lower() != ".safetensors":
+        raise SettingsError(f"{files.weights} must end in .safetensors.")
+    if not files.weights.parent.is_dir():
+        raise OutputError(f"Cannot write {files.weights}: there is no folder {files.weights.parent}.")
+    if settings.resume and files.checkpoint.exists():
+        checkpoint = load_weights(settings.method, files.checkpoint)
         try:
             theirs, entries = dict(checkpoint.run["options"]), [Entry(*each) for each in checkpoint.run["entries"]]
         except (KeyError, TypeError, ValueError) as error:
-            raise WeightsError(f"{record.checkpoint} is damaged, or is not a checkpoint.") from error
+            raise WeightsError(f"{files.checkpoint} is damaged, or is not a checkpoint.") from error
         for name, value in theirs.items():
             if options.get(name) != value:
                 was = f"without --{name}" if value is None else f"with --{name} {value}"
-                raise SettingsError(f"{record.checkpoint} is of a run {was}. Resume it with the same options.")
+                raise SettingsError(f"{files.checkpoint} is of a run {was}. Resume it with the same options.")
         return checkpoint, entries
-    if (existing := record.existing()) and not settings.overwrite:
+    if (existing := files.existing()) and not settings.overwrite:
         raise OutputError(f"{existing[0]} exists. Use --resume to go on with its run, or --overwrite to replace it.")
     if settings.init:
         path = shipped_path(settings.method) if settings.init == SHIPPED else Path(settings.init)

@@ -10,7 +10,7 @@ from burstzoom.imaging.formation import accumulate
 from burstzoom.imaging.least_squares import solve_linear
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid, resample
-from burstzoom.methods.base import Conv, Estimate, Method, relu_, to_features, unfold_blocks
+from burstzoom.methods.base import Conv, Estimate, Method, inverted_residuals, to_features
 from burstzoom.methods.context import FACTS, describe
 from burstzoom.methods.correction import Hints, Reader, Writer
 
@@ -35,7 +35,7 @@ class Lkr(Method):
         super().__init__(config)
         width = config.width
         self.read_density, self.read_facts = Conv(3, width, 4, stride=4), Conv(FACTS, width, 1)
-        blocks = [_blocks(width, count) for count in config.stages]
+        blocks = [inverted_residuals(width, count) for count in config.stages]
         blocks[0].insert(1, _Coarse(width, config.coarse_width, config.coarse_blocks))
         self.stages = nn.ModuleList(_Stage(width, each) for each in blocks)
         self.finest = _Finest(width, config.finest_blocks)
@@ -73,7 +73,7 @@ class _Finest(nn.Module):
     def __init__(self, width: int, blocks: int) -> None:
         super().__init__()
         self.read = Reader(width, 4, 4)
-        self.blocks, self.write = _blocks(width, blocks), Conv(width, 8 * 8, 1, gain=0)
+        self.blocks, self.write = inverted_residuals(width, blocks), Conv(width, 8 * 8, 1, gain=0)
 
     def forward(self, detail: Tensor, pulls: Tensor, state: Tensor) -> Tensor:
         return unfold_blocks(self.write(self.blocks(self.read(detail, pulls, state))) * 0.5, 8)
@@ -85,7 +85,7 @@ class _Coarse(nn.Module):
     def __init__(self, width: int, coarse_width: int, blocks: int) -> None:
         super().__init__()
         self.down = Conv(width, coarse_width, 2, stride=2)
-        self.blocks = _blocks(coarse_width, blocks)
+        self.blocks = inverted_residuals(coarse_width, blocks)
         self.up = Conv(coarse_width, 4 * width, 1, gain=0.5)
 
     def forward(self, state: Tensor) -> Tensor:
@@ -95,23 +95,3 @@ class _Coarse(nn.Module):
         blocks = self.up(coarse).permute(0, 2, 3, 1).unflatten(-1, (2, -1)).transpose(2, 3)
         fine = blocks.reshape(len(state), 2 * coarse.shape[-2], 2 * coarse.shape[-1], -1).permute(0, 3, 1, 2)
         return state + fine[..., :height, :width]
-
-
-class _Block(nn.Module):
-    """An inverted residual (Sandler et al., 2018). Three cost as much as one block of two full 3×3 convolutions."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.widen, self.narrow = Conv(width, 2 * width, 1, gain=1.7), Conv(2 * width, width, 1, gain=0.5)
-        kernel = torch.empty(2 * width, 1, 3, 3).uniform_(-0.35, 0.35)
-        kernel[..., 1, 1].uniform_(0.25, 0.95)
-        self.kernel, self.bias = nn.Parameter(kernel), nn.Parameter(torch.zeros(2 * width))
-
-    def forward(self, state: Tensor) -> Tensor:
-        wide = self.widen(state)
-        wide = F.conv2d(wide, self.kernel.to(wide.dtype), self.bias.to(wide.dtype), padding=1, groups=len(self.bias))
-        return self.narrow(relu_(wide)).add_(state)
-
-
-def _blocks(width: int, count: int) -> nn.Sequential:
-    return nn.Sequential(*(_Block(width) for _ in range(count)))

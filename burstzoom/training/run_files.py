@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Record:
+class RunFiles:
     weights: Path
 
     @property
