@@ -10,7 +10,7 @@ from burstzoom.imaging.formation import accumulate
 from burstzoom.imaging.least_squares import solve_linear
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid, resample
-from burstzoom.methods.base import Conv, Estimate, Method, inverted_residuals, to_features
+from burstzoom.methods.base import Conv, Estimate, Method, inverted_residuals, to_features, unfold_blocks
 from burstzoom.methods.context import FACTS, describe
 from burstzoom.methods.correction import Hints, Reader, Writer
 
