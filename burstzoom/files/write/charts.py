@@ -34,7 +34,8 @@ def line_chart(title: str, x_label: str, lines: Mapping[str, Points]) -> Image.I
         draw.text((LEFT - 8, place(0, y)[1]), f"{y:g}", "black", font, "rm")
     for index, (name, points) in enumerate(lines.items()):
         ink, placed = INKS[index % len(INKS)], [place(*point) for point in points]
-        draw.line(placed, ink, 2)
+        if len(placed) > 1:
+            draw.line(placed, ink, 2)
         for point in placed:
             draw.circle(point, 3, ink)
         draw.text((RIGHT + 30, TOP + 20 * index), name, ink, font, "lm")
