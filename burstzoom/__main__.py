@@ -1,3 +1,17 @@
-from burstzoom.cli.main import main
+"""The command's entry. It imports next to nothing, so that Ctrl-C is answered properly from the start."""
 
-main()
+import sys
+
+
+def main() -> None:
+    try:
+        from burstzoom.cli.main import main as run
+
+        run()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

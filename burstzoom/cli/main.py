@@ -3,8 +3,6 @@
 import atexit
 import ctypes
 import gc
-import io
-import signal
 import sys
 
 import click
@@ -14,8 +12,9 @@ from burstzoom import __version__
 from burstzoom.cli.bench import bench
 from burstzoom.cli.display import printable
 from burstzoom.cli.enhance import enhance
+from burstzoom.cli.process import lasting_output, stop_on_signals
 from burstzoom.cli.train import train
-from burstzoom.core.errors import BurstzoomError, SettingsError
+from burstzoom.core.errors import BurstzoomError, SettingsError, exhausted_memory
 from burstzoom.core.settings import MAX_FRAME_PIXELS
 
 _INTERRUPTED = 130
@@ -29,6 +28,11 @@ class _Commands(click.Group):
         except BurstzoomError as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
             context.exit(2 if isinstance(error, SettingsError) else 1)
+        except (MemoryError, RuntimeError) as error:
+            if not (memory := exhausted_memory(error)):
+                raise
+            click.echo(f"Error: There is not enough {memory}. Close other programs, or ask for less at once.", err=True)
+            context.exit(1)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             context.exit(_INTERRUPTED)
@@ -55,12 +59,10 @@ def _tune_allocator() -> None:
 
 def main() -> None:
     """Set up what belongs to the whole process, and run a command."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot spell every file name
+    stop_on_signals()
     _tune_allocator()
     gc.set_threshold(100_000)  # searching torch's many objects for cycles slows both its import and the exit
     atexit.register(gc.freeze)
     Image.MAX_IMAGE_PIXELS = MAX_FRAME_PIXELS
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
-    commands(prog_name="burstzoom")
+    with lasting_output():
+        commands(prog_name="burstzoom")

@@ -1,5 +1,7 @@
 """Problems that a user can fix. Each message names the file or option, the fault and any remedy."""
 
+import re
+
 
 class BurstzoomError(Exception):
     """The base of every error that is reported without a traceback."""
@@ -27,3 +29,10 @@ class WeightsError(BurstzoomError):
 
 class TrainingError(BurstzoomError):
     """A data set is unusable, or a training run cannot go on."""
+
+
+def exhausted_memory(error: Exception) -> str | None:
+    """Which ran out, "memory" or "GPU memory", if either did. Torch mostly tells so only in a RuntimeError's text."""
+    if isinstance(error, MemoryError) or re.search("DefaultCPUAllocator|bad_alloc|can't start new thread", str(error)):
+        return "memory"
+    return "GPU memory" if re.search("out of memory|_ALLOC(ATION)?_FAILED", str(error)) else None
