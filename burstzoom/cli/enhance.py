@@ -9,6 +9,7 @@ import click
 from burstzoom.cli.display import TerminalProgress, print_table
 from burstzoom.core.geometry import Box
 from burstzoom.core.settings import COLORS, FORMATS, MAX_SCALE, MAX_SHARPEN, METHODS, RAW_SHARPEN, EnhanceSettings
+from burstzoom.runtime.processes import own_place
 
 if TYPE_CHECKING:
     from burstzoom.enhancing.task import Outcome
@@ -78,7 +79,7 @@ def _parse_crop(_context: click.Context, _option: click.Parameter, text: str | N
 @click.option(
     "--tile", type=int, metavar="PIXELS", help="Sensor pixels along a tile's side. Smaller needs less memory."
 )
-@click.option("--overwrite", is_flag=True, help="Replace earlier results. Inputs are never replaced.")
+@click.option("--overwrite", is_flag=True, help="Replace the file that -o names; in a folder, only earlier results.")
 @click.option("--dry-run", is_flag=True, help="Show the bursts, names and sizes, and write nothing.")
 @click.option("--report", is_flag=True, help="Also write NAME.json and NAME-report.jpg: what each frame added.")
 def enhance(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
@@ -97,7 +98,7 @@ def enhance(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
     outcomes: list[Outcome] = []
     try:
         with TerminalProgress() as progress:
-            for outcome in run_batch(inputs, output, settings, progress):
+            for outcome in run_batch(inputs, output, settings, progress, own_place()):
                 outcomes.append(outcome)
                 if outcome.status == "failed":
                     progress.note(f"Failed: {outcome.message}")

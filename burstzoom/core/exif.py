@@ -13,11 +13,12 @@ EXIF_DIRECTORY, GPS_DIRECTORY = 34665, 34853
 SOFTWARE_NAME = "burstzoom"
 
 # A fixed list: sizes and levels would not describe the result, and maker notes break when they are moved.
+# Serial numbers and the camera's owner would tie every picture to a person who did not ask for that.
 CARRIED_MAIN = (270, MAKE, MODEL, 306, 315, 33432)  # with caption, date, artist and copyright
 CARRIED_EXIF = (
     *(EXPOSURE_TIME, F_NUMBER, 34850, ISO, 34864, 34866, *range(37377, 37387)),  # exposure, flash and focal length
     *(TAKEN, 36868, 36880, 36881, 36882, 37520, TAKEN_FRACTION, 37522),  # times and time zones
-    *(41985, 41986, 41987, 41989, 41990, *range(42032, 42038)),  # modes, owner, body and lens
+    *(41985, 41986, 41987, 41989, 41990, 42034, 42035, LENS_MODEL),  # modes and lens
 )
 
 

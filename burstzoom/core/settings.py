@@ -12,6 +12,10 @@ FORMATS = {"tiff": (".tif", ".tiff"), "png": (".png",), "dng": (".dng",), "jpeg"
 COLORS = ("srgb", "adobe-rgb", "prophoto", "linear", "camera")
 LINEAR_COLORS = ("linear", "camera")
 
+_PACKAGE = Path(__file__).parents[1]
+# Inside the installed package, or beside it in a checkout.
+WEIGHTS_FOLDER = (_PACKAGE if (_PACKAGE / "weights").is_dir() else _PACKAGE.parent) / "weights"
+
 MAX_SCALE = 16
 MAX_USEFUL_SCALE = 4
 MAX_FRAMES = 1000

@@ -8,26 +8,38 @@ from burstzoom.core.errors import BurstError, BurstzoomError, OutputError, Setti
 from burstzoom.core.progress import Progress
 from burstzoom.core.settings import MAX_USEFUL_SCALE, EnhanceSettings
 from burstzoom.enhancing.burst import enhance_burst
-from burstzoom.enhancing.destination import Names, check_file, check_room, format_of, with_format, writable_folder
+from burstzoom.enhancing.destination import (
+    Destination,
+    Names,
+    check_file,
+    check_room,
+    format_of,
+    with_format,
+    writable_folder,
+)
 from burstzoom.enhancing.record import make_record
 from burstzoom.enhancing.survey import Survey, survey
 from burstzoom.enhancing.task import Outcome, Task, make_task, named_frames, settings_for
-from burstzoom.runtime.processes import own_place, wait_for_others
+from burstzoom.runtime.processes import wait_for_others
 
 
-def run_batch(inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progress: Progress) -> Iterator[Outcome]:
+def run_batch(
+    inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progress: Progress, place: tuple[int, int] = (0, 1)
+) -> Iterator[Outcome]:
     """Yield what becomes of each burst and single shot.
 
     Among several bursts, one that fails is an outcome like any other. A lone burst that fails raises its error.
+    `place` is this process's number and how many share the bursts.
     """
     try:
-        yield from _run(inputs, output, with_format(settings, output), progress)
+        yield from _run(inputs, output, with_format(settings, output), progress, *place)
     except OSError as error:  # a card that was pulled out, a name that is too long
         raise BurstzoomError(f"{error.filename or output}: {error.strerror or error}.") from error
 
 
-def _run(inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progress: Progress) -> Iterator[Outcome]:
-    rank, processes = own_place()
+def _run(
+    inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progress: Progress, rank: int, processes: int
+) -> Iterator[Outcome]:
     is_file = format_of(output) is not None
     folder = output.parent if is_file else output
     found = survey(inputs, progress, as_one=is_file)
@@ -36,7 +48,7 @@ def _run(inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progre
     _check_survey(found, settings)
     if is_file and rank == 0:
         check_file(output, [*inputs, *found.bursts[0].paths], settings)
-    work = _prepare(found, inputs, output, settings)[rank::processes]
+    work = _prepare(found, output, settings)[rank::processes]
     if processes > 1:
         progress.note(f"Process {rank + 1} of {processes} takes {len(work)} of the {len(found.bursts)} bursts.")
     if settings.scale > MAX_USEFUL_SCALE:
@@ -47,7 +59,8 @@ def _run(inputs: Sequence[Path], output: Path, settings: EnhanceSettings, progre
     with writable_folder(folder) if tasks and not settings.dry_run else nullcontext():
         for task in work:
             yield _perform(task, progress, is_alone=len(found.bursts) == 1) if isinstance(task, Task) else task
-    wait_for_others()
+    if processes > 1:
+        wait_for_others()
 
 
 def _check_survey(found: Survey, settings: EnhanceSettings) -> None:
@@ -60,22 +73,23 @@ def _check_survey(found: Survey, settings: EnhanceSettings) -> None:
         raise SettingsError(f"--reference {settings.reference} is not a frame of any burst in the input.")
 
 
-def _prepare(found: Survey, inputs: Sequence[Path], output: Path, settings: EnhanceSettings) -> list[Task | Outcome]:
+def _prepare(found: Survey, output: Path, settings: EnhanceSettings) -> list[Task | Outcome]:
     """A task for each burst that needs work, and an outcome for each of the others."""
-    names = None if format_of(output) else Names(output, inputs, settings)
+    names = None if format_of(output) else Names(output, settings)
     work: list[Task | Outcome] = []
     for burst in found.bursts:
         chosen = settings_for(burst, settings)
-        record = make_record([header.path for header in burst.headers], chosen)
-        path, is_done = names.choose(burst.name, record) if names else (output, False)
+        frames = [header.path for header in burst.headers]
+        record = make_record(frames, next(iter(named_frames(burst, chosen.reference)), None), chosen)
+        destination = names.choose(burst.name, record, frames) if names else Destination(output)
         try:
-            task = make_task(burst, path, record, chosen)
+            task = make_task(burst, destination, record, chosen)
         except (BurstError, OutputError) as error:
             if len(found.bursts) == 1:
                 raise
             work.append(Outcome("failed", burst.paths, message=str(error)))
         else:
-            work.append(Outcome("found", burst.paths, path, task.size) if is_done else task)
+            work.append(Outcome("found", burst.paths, task.path, task.size) if destination.is_done else task)
     return work
 
 

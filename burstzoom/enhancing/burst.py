@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from burstzoom.core.errors import BurstError
+from burstzoom.core.errors import BurstError, exhausted_memory
 from burstzoom.core.frame import Frame
 from burstzoom.core.progress import Progress
+from burstzoom.enhancing.record import checksum
 from burstzoom.enhancing.task import Outcome, Task, no_frame_left
 from burstzoom.files.read.burst import BurstReader
 
@@ -25,9 +26,14 @@ def enhance_burst(task: Task, progress: Progress) -> Outcome:
             _check_frames(task, frames, faults)
             for fault in faults.values():
                 progress.note(f"Left out {fault}")
+            made_from = checksum([header.path for header in task.burst.headers])
+            task = replace(task, record=replace(task.record, checksum=made_from))
             outcome = merge.merge(task, frames, task.burst.faults | faults, model, device, progress)
-    except MemoryError as error:
-        raise BurstError(f"There is not enough memory to make {task.path}. Try fewer frames, or --crop.") from error
+    except (MemoryError, RuntimeError) as error:
+        if not (memory := exhausted_memory(error)):
+            raise
+        remedy = "fewer frames, or --crop" if memory == "memory" else "--device cpu, fewer frames, or --crop"
+        raise BurstError(f"There is not enough {memory} to make {task.path}. Try {remedy}.") from error
     return replace(outcome, seconds=time.perf_counter() - start)
 
 

@@ -1,19 +1,34 @@
 """Where each result goes, and whether it may."""
 
 import itertools
+import json
+import os
+import re
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from burstzoom.core.errors import OutputError, SettingsError
 from burstzoom.core.settings import FORMATS, EnhanceSettings
-from burstzoom.enhancing.record import Record, read_record
+from burstzoom.enhancing.record import Record, checksum, read_record
 from burstzoom.files.read.discover import is_raw, plain_name
+from burstzoom.files.write.atomic import check_writable, give_name
+from burstzoom.files.write.layout import is_as_written
 
 _MAX_NAME_BYTES = 200  # of the 255 that file systems allow
+_OTHER_FORMATS = re.compile(r"\.(avif|bmp|exr|gif|hdr|he?i[cf]|jfif|jp[2e]|jxl|mov|mp4|pdf|p[fgnp]m|ps[bd]|tga|webp)")
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    stem: str | None = None  # of the names that it may take instead; None if the user named the file
+    is_done: bool = False
+    replaces: bool = False  # an earlier result of the same frames
 
 
 def format_of(output: Path) -> str | None:
@@ -23,6 +38,8 @@ def format_of(output: Path) -> str | None:
 
 def with_format(settings: EnhanceSettings, output: Path) -> EnhanceSettings:
     named = format_of(output)
+    if not named and (_OTHER_FORMATS.fullmatch(output.suffix.lower()) or is_raw(output)) and not output.is_dir():
+        raise SettingsError(f"-o {output}: burstzoom writes .tif, .png, .dng and .jpg files, and not {output.suffix}.")
     if named and settings.format not in (None, named):
         raise SettingsError(f"--format {settings.format} contradicts the name {output}.")
     return replace(settings, format=named or settings.format or "tiff")
@@ -49,51 +66,85 @@ def check_file(result: Path, inputs: Iterable[Path], settings: EnhanceSettings) 
 class Names:
     """Names for the results in one folder. Every process of a shared run arrives at the same ones."""
 
-    def __init__(self, folder: Path, inputs: Iterable[Path], settings: EnhanceSettings) -> None:
-        self._folder, self._inputs, self._settings = folder, list(inputs), settings
+    def __init__(self, folder: Path, settings: EnhanceSettings) -> None:
+        self._folder, self._settings = folder, settings
         self._suffix = FORMATS[settings.format or "tiff"][0]
         self._present = {plain_name(path.name): path for path in folder.iterdir()} if folder.is_dir() else {}
         self._claimed: set[str] = set()
 
-    def choose(self, burst_name: str, record: Record) -> tuple[Path, bool]:
-        """The path for a burst's result, and whether that result is already there."""
+    def choose(self, burst_name: str, record: Record, frames: list[Path]) -> Destination:
         stem = (
             f"{burst_name.encode(errors='replace')[:_MAX_NAME_BYTES].decode(errors='ignore')}_x{self._settings.scale:g}"
         )
-        path, is_done = self._earlier_result(stem, record) or (self._free_path(stem), False)
-        self._claimed.add(plain_name(path.name))
-        return path, is_done
+        numbered = partial(_numbered, self._folder, stem, self._suffix)
+        chosen = Destination(next(itertools.filterfalse(self._is_taken, numbered())), stem)
+        if self._settings.overwrite:
+            if path := self._to_replace(itertools.takewhile(self._is_taken, numbered()), record):
+                chosen = Destination(path, stem, replaces=True)
+        elif path := self._already_made(stem, record, frames):
+            chosen = Destination(path, stem, is_done=True)
+        self._claimed.add(plain_name(chosen.path.name))
+        return chosen
 
-    def _earlier_result(self, stem: str, record: Record) -> tuple[Path, bool] | None:
-        """The same burst's result: one to keep, or with --overwrite one to replace."""
-        start, same_frames = plain_name(stem), []
-        for name, path in self._present.items():
-            if name.startswith(start) and name.endswith(self._suffix) and name not in self._claimed:
-                earlier = read_record(path)
-                is_result = not path.stem.endswith("-report") and name[len(start)] in "-."
-                if is_result and earlier and earlier.fingerprint == record.fingerprint:
-                    same_frames.append((earlier.settings != record.settings, len(name), path))
-        for differs, _, path in sorted(same_frames):
-            if self._settings.overwrite:
-                return path, False
-            if not differs and all(map(Path.exists, _written_paths(path, self._settings))):
-                return path, True
+    def _is_taken(self, path: Path) -> bool:
+        names = [plain_name(each.name) for each in _written_paths(path, self._settings)]
+        return names[0] in self._claimed or any(name in self._present for name in names)
+
+    def _to_replace(self, taken: Iterable[Path], record: Record) -> Path | None:
+        """The first result of the same frames, or better one that has the same settings too."""
+        paths = (
+            self._present.get(name, path) for path in taken if (name := plain_name(path.name)) not in self._claimed
+        )
+        own = {path: read_record(path) for path in paths if _is_replaceable(path, record, self._settings)}
+        alike = [path for path, earlier in own.items() if earlier and earlier.settings == record.settings]
+        return next(iter(alike or own), None)
+
+    def _already_made(self, stem: str, record: Record, frames: list[Path]) -> Path | None:
+        """A result of the same frames and settings, even if words were added to its name since."""
+        start = plain_name(stem)
+        for name, path in sorted(self._present.items(), key=lambda item: (len(item[0]), item[0])):
+            if not name.startswith(start) or not name.endswith(self._suffix) or name in self._claimed:
+                continue
+            earlier = None if path.stem.endswith("-report") else read_record(path)
+            is_same = earlier and (earlier.fingerprint, earlier.settings) == (record.fingerprint, record.settings)
+            is_whole = all(map(Path.exists, _written_paths(path, self._settings)))
+            if earlier and is_same and is_whole and earlier.checksum == checksum(frames):
+                return path
         return None
 
-    def _free_path(self, stem: str) -> Path:
-        paths = (self._folder / f"{stem}{f'-{n}' if n > 1 else ''}{self._suffix}" for n in itertools.count(1))
-        return next(filter(self._is_free, paths))
 
-    def _is_free(self, path: Path) -> bool:
-        if plain_name(path.name) in self._claimed or read_record(path):
-            return False
-        if not self._settings.overwrite:
-            return not any(plain_name(each.name) in self._present for each in _written_paths(path, self._settings))
+def publish(file: BinaryIO, destination: Destination, record: Record, settings: EnhanceSettings) -> Path:
+    """Give a finished partial file its name, or the next free one if another run or program has taken that."""
+    path, stem = destination.path, destination.stem
+    if stem is None or (destination.replaces and _is_replaceable(path, record, settings)):
+        give_name(file, path, overwrite=settings.overwrite)
+        return path
+    for free in itertools.chain([path], _numbered(path.parent, stem, path.suffix)):
+        if not any(map(os.path.lexists, _written_paths(free, settings))):
+            with suppress(FileExistsError):
+                give_name(file, free, overwrite=False)
+                break
+    return free
+
+
+def _numbered(folder: Path, stem: str, suffix: str) -> Iterator[Path]:
+    return (folder / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
+
+
+def _is_replaceable(result: Path, record: Record, settings: EnhanceSettings) -> bool:
+    """Whether every file in the way is burstzoom's own, from these frames, and has not been edited since."""
+
+    def is_own(path: Path) -> bool:
+        if path.suffix != ".json":
+            earlier = read_record(path)
+            return earlier is not None and earlier.fingerprint == record.fingerprint and is_as_written(path)
         try:
-            check_file(path, self._inputs, self._settings)
-        except OutputError:
+            report = json.loads(path.read_bytes())
+            return "burstzoom" in report and report["result"] == result.name
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
             return False
-        return True
+
+    return all(map(is_own, filter(os.path.lexists, _written_paths(result, settings))))
 
 
 @contextmanager
@@ -103,7 +154,7 @@ def writable_folder(folder: Path) -> Iterator[None]:
     try:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
+            check_writable(folder)
         except OSError as error:
             reason = "it is a file, not a folder" if folder.is_file() else error.strerror
             raise OutputError(f"Cannot write in {folder}: {reason}.") from error

@@ -1,7 +1,6 @@
 """Decoded frames through the pipeline and into a file."""
 
 import math
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -15,12 +14,12 @@ from burstzoom.core.frame import Frame
 from burstzoom.core.progress import Progress
 from burstzoom.core.settings import RAW_SHARPEN, EnhanceSettings
 from burstzoom.core.spaces import SPACES, SRGB
-from burstzoom.enhancing.destination import report_paths
+from burstzoom.enhancing.destination import publish, report_paths
 from burstzoom.enhancing.report import describe, draw_report
 from burstzoom.enhancing.task import Outcome, Task
 from burstzoom.files.opcodes import encode_lens
-from burstzoom.files.write.atomic import whole_file
-from burstzoom.files.write.dng import BLACK_DN, write_dng
+from burstzoom.files.write.atomic import partial_file, whole_file
+from burstzoom.files.write.dng import write_dng
 from burstzoom.files.write.jpeg import write_jpeg
 from burstzoom.files.write.picture import Picture
 from burstzoom.files.write.png import write_png
@@ -59,28 +58,29 @@ def merge(
     space = None if settings.format == "dng" else SPACES.get(settings.color)
     exif = plan.reference.camera.exif if settings.gps else Exif(plan.reference.camera.exif.tags)
     picture = Picture(task.size, render, space, exif, task.record.to_json())
-    reports = list(report_paths(task.path)) if settings.report else []
-    with ExitStack() as stack:
-        file, *report_files = (
-            stack.enter_context(whole_file(p, overwrite=settings.overwrite)) for p in [task.path, *reports]
-        )
+    reports: list[Path] = []
+    with partial_file(task.path) as file:
         if isinstance(finish, RawFinish):
             _write_dng(file, picture, plan, finish.headroom, settings, progress)
         else:
             _WRITERS[settings.format or "tiff"](file, picture)
-        if reports:
-            report_files[0].write(describe(task, plan, render, faults).encode())
-            sheet = draw_report(plan, render, model, settings, device)
-            write_jpeg(report_files[1], Picture(sheet.shape[:2], [sheet], SRGB, Exif(), picture.comment))
+        sheet = draw_report(plan, render, model, settings, device) if settings.report else None
+        path = publish(file, task.destination, task.record, settings)
+    if sheet is not None:
+        reports += report_paths(path)
+        with whole_file(reports[0], overwrite=settings.overwrite) as file:
+            file.write(describe(task, path, plan, render, faults).encode())
+        with whole_file(reports[1], overwrite=settings.overwrite) as file:
+            write_jpeg(file, Picture(sheet.shape[:2], [sheet], SRGB, Exif(), picture.comment))
     used = sum(frame.used for frame in plan.frames)
     return Outcome(
-        "written", task.burst.paths, task.path, task.size, render.advice, used, describe_device(device), reports=reports
+        "written", task.burst.paths, path, task.size, render.advice, used, describe_device(device), reports=reports
     )
 
 
 def _finish(plan: Plan, settings: EnhanceSettings, device: torch.device) -> Finish:
     if settings.format == "dng":
-        return RawFinish(plan.reference, plan.clip_level, BLACK_DN, device)
+        return RawFinish(plan.reference, plan.clip_level, device)
     if settings.color == "camera":
         return Finish()
     usual = 0 if plan.reference.demosaicked else RAW_SHARPEN
@@ -108,7 +108,7 @@ def _write_dng(
     preview_finish = PictureFinish(as_written, SRGB, torch.device("cpu"))
 
     def develop(counts: np.ndarray) -> np.ndarray:
-        values = (torch.from_numpy(counts).permute(2, 0, 1).float().contiguous() - BLACK_DN) / (65535 - BLACK_DN)
+        values = torch.from_numpy(counts).permute(2, 0, 1).float().contiguous() / 65535
         return preview_finish(values, torch.arange(values.shape[2]), torch.arange(values.shape[1])).numpy()
 
     write_dng(file, picture, frame, stops, opcodes or b"", develop)

@@ -2,37 +2,46 @@
 
 import hashlib
 import json
+import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from burstzoom.core.settings import EnhanceSettings
+from burstzoom.core.settings import METHODS, WEIGHTS_FOLDER, EnhanceSettings
 from burstzoom.files.read.exif import read_exif
 
 _SAMPLE_BYTES = 2**15
-_END_BYTES = 2**22
+_BLOCK_BYTES, _END_BYTES = 2**20, 2**22
 _MAX_NAMES_BYTES = 30_000  # a JPEG has 64 KiB for all its Exif
-_SHAPING_SETTINGS = ("scale", "method", "reference", "frames", "crop", "color", "exposure", "sharpen", "gps")
+_SHAPING_SETTINGS = ("scale", "method", "frames", "crop", "color", "exposure", "sharpen", "gps")
 
 
 @dataclass(frozen=True)
 class Record:
     frames: list[str]
-    fingerprint: str  # of the frames' contents: every card has an IMG_0001
+    fingerprint: str  # of samples of the frames, which tells the burst: every card has an IMG_0001
     settings: dict[str, Any]
+    checksum: str = ""  # of all their bytes, which tells a damaged copy from a good one; added when they are read
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 
 
-def make_record(paths: list[Path], settings: EnhanceSettings) -> Record:
+def make_record(paths: list[Path], reference: Path | None, settings: EnhanceSettings) -> Record:
+    """It holds names and never paths, since it goes wherever the picture does."""
     names = [path.name for path in paths]
+    chosen = {name: getattr(settings, name) for name in _SHAPING_SETTINGS}
+    chosen["reference"] = reference.name if reference else "auto"
+    if reference in paths and names.count(chosen["reference"]) > 1:
+        chosen["reference"] += f" (frame {paths.index(reference) + 1})"
+    chosen["weights"] = settings.weights and checksum([settings.weights])
+    unused = set(METHODS) if settings.weights else set(METHODS) - {settings.method}
+    chosen["shipped_weights"] = checksum([p for p in WEIGHTS_FOLDER.glob("*.safetensors") if p.stem not in unused])
     if len(json.dumps(names)) > _MAX_NAMES_BYTES:
         names = [names[0], f"and {len(names) - 2} more, up to", names[-1]]
-    chosen = {name: getattr(settings, name) for name in _SHAPING_SETTINGS}
-    chosen["weights"] = settings.weights and _fingerprint([settings.weights])
-    return Record(names, _fingerprint(paths), json.loads(json.dumps(chosen)))
+    return Record(names, _combined(map(_digest, paths)), json.loads(json.dumps(chosen)))
 
 
 def read_record(path: Path) -> Record | None:
@@ -51,12 +60,24 @@ def read_record(path: Path) -> Record | None:
         return None
 
 
-def _fingerprint(paths: list[Path]) -> str:
-    return hashlib.sha256(b"".join(sorted(map(_digest, paths)))).hexdigest()[:32]
+def checksum(paths: list[Path]) -> str:
+    return _combined(map(_crc, paths))
+
+
+def _combined(digests: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:32]
+
+
+def _crc(path: Path) -> bytes:
+    crc = 0
+    with suppress(OSError), path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            crc = zlib.crc32(block, crc)
+    return crc.to_bytes(4)
 
 
 def _digest(path: Path) -> bytes:
-    """Of a file's length, start, middle and end. Noise makes these unique, and a card is too slow to read twice."""
+    """Of a file's length, start, middle and end. Noise makes these unique, and a whole card is slow to read."""
     digest = hashlib.sha256()
     with suppress(OSError), path.open("rb") as file:  # a file that cannot be read is reported when it is needed
         length = path.stat().st_size

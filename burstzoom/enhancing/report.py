@@ -26,7 +26,7 @@ _PAPER, _INK, _FAINT, _ACCENT = (24, 24, 27), (235, 235, 235), (90, 90, 96), (25
 _FEW_TO_MANY = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
 
 
-def describe(task: Task, plan: Plan, render: Render, faults: dict[Path, str]) -> str:
+def describe(task: Task, result: Path, plan: Plan, render: Render, faults: dict[Path, str]) -> str:
     frames = [
         {
             "name": frame.name,
@@ -38,10 +38,13 @@ def describe(task: Task, plan: Plan, render: Render, faults: dict[Path, str]) ->
         }
         for frame, share in zip(plan.frames, render.shares)
     ]
-    frames += [{"name": path.name, "used": False, "reason": fault, "share": 0.0} for path, fault in faults.items()]
+    frames += [
+        {"name": path.name, "used": False, "reason": fault.replace(str(path), path.name), "share": 0.0}
+        for path, fault in faults.items()
+    ]
     report = {
         "burstzoom": __version__,
-        "result": task.path.name,
+        "result": result.name,
         "width": task.size[1],
         "height": task.size[0],
         "reference": plan.reference.path.name,

@@ -9,6 +9,7 @@ from typing import Literal
 from burstzoom.core.errors import BurstError, OutputError
 from burstzoom.core.geometry import Box
 from burstzoom.core.settings import MAX_FRAMES, EnhanceSettings
+from burstzoom.enhancing.destination import Destination
 from burstzoom.enhancing.record import Record
 from burstzoom.enhancing.survey import Burst
 from burstzoom.files.orientation import Orientation
@@ -41,12 +42,16 @@ class Outcome:
 @dataclass(frozen=True)
 class Task:
     burst: Burst
-    path: Path
+    destination: Destination
     record: Record
     settings: EnhanceSettings
     reference: Header | None  # the one that the user named
     orientation: Orientation
     size: tuple[int, int]
+
+    @property
+    def path(self) -> Path:
+        return self.destination.path
 
     @property
     def result_bytes(self) -> int:
@@ -72,7 +77,7 @@ def settings_for(burst: Burst, settings: EnhanceSettings) -> EnhanceSettings:
     return settings if named_frames(burst, settings.reference) else replace(settings, reference="auto")
 
 
-def make_task(burst: Burst, path: Path, record: Record, settings: EnhanceSettings) -> Task:
+def make_task(burst: Burst, destination: Destination, record: Record, settings: EnhanceSettings) -> Task:
     if not burst.headers:
         raise no_frame_left(burst.faults)
     _check_frames(burst.headers)
@@ -84,8 +89,8 @@ def make_task(burst: Burst, path: Path, record: Record, settings: EnhanceSetting
         raise BurstError(
             f"--crop {','.join(map(str, region))} reaches outside {first.path}, which is {width}×{height} when upright."
         )
-    _check_format(path, region, settings)
-    return Task(burst, path, record, settings, reference, first.orientation, region.scaled_size(settings.scale))
+    _check_format(destination.path, region, settings)
+    return Task(burst, destination, record, settings, reference, first.orientation, region.scaled_size(settings.scale))
 
 
 def no_frame_left(faults: dict[Path, str]) -> BurstError:

@@ -81,12 +81,11 @@ class _Highlights:
 class RawFinish(Finish):
     """Camera values for a DNG: lens shading applied, and scaled so that nothing the burst recorded is clipped."""
 
-    def __init__(self, frame: Frame, clip_level: float, black_dn: int, device: torch.device) -> None:
+    def __init__(self, frame: Frame, clip_level: float, device: torch.device) -> None:
         shading = frame.camera.lens.shading
         # Without shading, clipped areas lie at the file's white level, and the editor can treat them in its own way.
         self._highlights = None if shading is None else _Highlights(frame, clip_level, shading, device)
         self.headroom = clip_level if self._highlights is None else self._highlights.white  # what 65535 stands for
-        self._black_dn = black_dn
 
     def __call__(self, camera_rgb: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
         if self._highlights is None:
@@ -94,7 +93,7 @@ class RawFinish(Finish):
             values.add_((values - (2 * _PLATEAU - 1)).relu_())  # lifts the whole plateau to white
         else:
             values = self._highlights(camera_rgb, xs, ys).div_(self.headroom)
-        return _quantise(values.mul_(65535 - self._black_dn).add_(self._black_dn))
+        return _quantise(values.mul_(65535))
 
 
 class PictureFinish(Finish):

@@ -1,3 +1,4 @@
+import os
 import runpy
 import signal
 import subprocess
@@ -52,6 +53,7 @@ def test_the_example_is_what_its_script_makes(tmp_path):
         ("burst --crop 90,0,10,10", "96×64 when upright"),
         ("burst --crop 1,2", "four whole numbers"),
         ("burst -o burst/frame_0.dng/x/a.tif", "Cannot write in"),
+        ("burst -o pic.webp", "and not .webp"),
         ("burst --weights burst/frame_0.dng", "frame_0.dng"),
     ],
 )
@@ -85,15 +87,42 @@ def test_names_with_escapes_and_broken_encoding_stay_text(tmp_path):
     assert result.exit_code == 0 and "\x1b" not in result.output and "in\\x1b[2J" in result.output
 
 
+def test_processes_under_torchrun_share_the_bursts(tmp_path, monkeypatch):
+    for index in range(3):
+        shoot(tmp_path / f"card/10{index}CANON", 2, seed=index, start_s=100 * index)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank, names in [("1", {"frame_0_x1-2"}), ("0", {"frame_0_x1", "frame_0_x1-2", "frame_0_x1-3"})]:
+        monkeypatch.setenv("RANK", rank)
+        assert run(tmp_path / "card", "--scale", 1, "-o", tmp_path / "out").exit_code == 0
+        assert {path.stem for path in (tmp_path / "out").iterdir()} == names
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_leaves_nothing_behind(tmp_path):
-    paths = shoot(tmp_path, 2, size=(400, 600))
+@pytest.mark.parametrize(("name", "awaited"), [("SIGINT", "out"), ("SIGHUP", "out/*.partial")])
+def test_a_signal_early_or_late_leaves_nothing_behind(tmp_path, name, awaited):
+    paths, number = shoot(tmp_path, 2, size=(400, 600)), getattr(signal, name)
     call = [sys.executable, "-m", "burstzoom", "enhance", *paths, "--scale", "8", "-o", tmp_path / "out"]
     with subprocess.Popen(
-        call, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        call, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
     ) as process:
-        while process.poll() is None and not list(tmp_path.glob("out/*.partial")):
-            time.sleep(0.005)
-        process.send_signal(signal.SIGINT)
+        for _ in range(2):  # the folder's probe is a partial file too, but a short-lived one
+            time.sleep(0.1)
+            while process.poll() is None and not list(tmp_path.glob(awaited)):
+                time.sleep(0.005)
+        process.send_signal(number)
         assert process.communicate()[1].endswith("Interrupted.\n")
     assert process.returncode == 130 and sorted(tmp_path.iterdir()) == paths
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_closed_pipe_does_not_stop_a_batch_and_a_full_one_is_named(tmp_path):
+    for index in range(2):
+        shoot(tmp_path / f"card/{index}", 2, seed=index, start_s=100 * index)
+    call = [sys.executable, "-m", "burstzoom", "enhance", tmp_path / "card", "--scale", "1", "-o", tmp_path / "out"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as closed, Path("/dev/full").open("w") as full:
+        assert subprocess.run(call, stdout=closed, stderr=closed).returncode == 0
+        done = subprocess.run(call, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert len(list((tmp_path / "out").iterdir())) == 2
+    assert (done.returncode, done.stderr) == (1, "Error: Cannot write to standard output: No space left on device.\n")

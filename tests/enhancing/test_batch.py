@@ -1,7 +1,9 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from shots import SIZE, enhance, shoot, statuses
 from simulate import exif_tags, write_raw
@@ -38,18 +40,24 @@ def test_one_bad_burst_does_not_stop_the_rest(tmp_path):
     assert statuses(tmp_path / "card", tmp_path / "out") == [("failed", ""), ("failed", ""), ("written", "c_x1.tif")]
 
 
-def test_processes_under_torchrun_share_the_bursts(tmp_path, monkeypatch):
-    for index in range(3):
-        shoot(tmp_path / f"card/10{index}CANON", 2, seed=index, start_s=100 * index)
+def test_the_python_call_takes_every_burst_whatever_its_callers_rank(tmp_path, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    shares = []
-    for rank in "10":
-        monkeypatch.setenv("RANK", rank)
-        shares.append(statuses(tmp_path / "card", tmp_path / "out"))
-    assert shares == [
-        [("written", "frame_0_x1-2.tif")],
-        [("written", "frame_0_x1-3.tif"), ("written", "frame_0_x1.tif")],
-    ]
+    monkeypatch.setenv("RANK", "1")
+    assert enhance(shoot(tmp_path, 1), tmp_path, dry_run=True).status == "planned"
+
+
+@pytest.mark.parametrize(
+    ("fail", "advice"),
+    [
+        (lambda: torch.empty(2**60, dtype=torch.uint8), "enough memory.*fewer frames"),
+        (Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory.")), "GPU memory.*--device cpu"),
+        (Mock(side_effect=RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")), "GPU memory.*--device cpu"),
+    ],
+)
+def test_memory_that_runs_out_while_aligning_gets_advice(tmp_path, monkeypatch, fail, advice):
+    monkeypatch.setattr("burstzoom.enhancing.merge.plan_merge", lambda *_, **__: fail())
+    with pytest.raises(BurstError, match=advice):
+        enhance(shoot(tmp_path, 1), tmp_path / "a.tif")
 
 
 def test_a_dng_too_large_for_libraw_is_refused_with_the_scale_that_fits(tmp_path):

@@ -1,12 +1,16 @@
 import collections
+import json
 import shutil
+import subprocess
 
 import pytest
 import tifffile
 from PIL import Image
-from shots import SIZE, enhance, shoot, statuses
+from shots import SIZE, enhance, exiftool, shoot, statuses
 
+import burstzoom
 from burstzoom.core.errors import OutputError
+from burstzoom.enhancing.record import read_record
 
 
 def test_a_second_run_skips_only_the_same_frames_and_settings(tmp_path):
@@ -40,3 +44,54 @@ def test_output_that_the_disk_cannot_hold_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: collections.namedtuple("Usage", "free")(3_000_000))
     with pytest.raises(OutputError, match="3 MB free"):
         enhance(shoot(tmp_path), tmp_path / "out", scale=16)
+
+
+def test_overwrite_in_a_folder_spares_all_but_its_own_result_under_its_own_name(tmp_path):
+    burst, out = shoot(tmp_path / "b", 1)[0].parent, tmp_path / "out"
+    first = enhance(burst, out).path
+    for name in ("b_x1.5.tif", "b_x1-print.tif", "b_x1-7.tif"):
+        shutil.copy(first, out / name)
+    first.write_text("another program's")
+    (out / "b_x1-2.json").write_text('{"result": "b_x1-2.tif"}')
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    for exposure in (1, 2):
+        outcome = enhance(burst, out, overwrite=True, report=True, exposure=exposure)
+        assert outcome.path.name == "b_x1-3.tif" and read_record(outcome.path).settings["exposure"] == exposure
+    assert all(path.read_bytes() == data for path, data in before.items())
+
+
+@pytest.mark.parametrize(
+    ("format", "editor"),
+    [("jpeg", "pillow"), ("png", "pillow"), *((each, "exiftool") for each in ("tiff", "png", "dng", "jpeg"))],
+)
+def test_overwrite_spares_a_result_that_an_editor_saved_with_our_tags(tmp_path, format, editor):
+    paths = shoot(tmp_path / "b", 1)
+    result = enhance(paths, tmp_path, format=format).path
+    assert enhance(paths, tmp_path, format=format, overwrite=True, dry_run=True).path == result
+    if editor == "pillow":
+        with Image.open(result) as image:
+            image.rotate(180).save(result, exif=image.info["exif"], icc_profile=image.info["icc_profile"])
+    else:
+        exiftool(result)
+        subprocess.run(["exiftool", "-quiet", "-overwrite_original", "-XMP:Rating=5", result], check=True)
+    assert read_record(result)
+    assert enhance(paths, tmp_path, format=format, overwrite=True, dry_run=True).path != result
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_two_runs_at_once_both_keep_their_results(tmp_path, overwrite):
+    paths, options = shoot(tmp_path / "b", 1), {"overwrite": overwrite, "report": True}
+
+    class OtherRun(burstzoom.Progress):
+        outcome = None
+
+        def advance(self, step, done, total):
+            if step == "Reading" and not self.outcome:
+                self.outcome = enhance(paths, tmp_path, exposure=1, **options)
+
+    other = OtherRun()
+    ours = enhance(paths, tmp_path, progress=other, **options)
+    for outcome, name, exposure in [(other.outcome, "frame_0_x1.tif", 1), (ours, "frame_0_x1-2.tif", 0)]:
+        report = json.loads(outcome.reports[0].read_text())
+        assert outcome.path.name == report["result"] == name
+        assert read_record(outcome.path).settings["exposure"] == report["settings"]["exposure"] == exposure

@@ -65,6 +65,7 @@ def test_a_dng_develops_like_its_source_frame(tmp_path):
     np.testing.assert_allclose(patches(develop(result)), patches(develop(paths[0])), atol=2)
     with rawpy.imread(str(result)) as raw:
         assert raw.extract_thumb().format == rawpy.ThumbFormat.JPEG
+        assert raw.black_level_per_channel == [0] * 4  # darktable would not subtract any other
     assert exiftool(result, "-validate")["Validate"] == "OK"
 
 

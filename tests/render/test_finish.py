@@ -105,17 +105,17 @@ def test_lens_shading_evens_out_a_grey_wall(frame_with, code):
 
 def test_shading_leaves_headroom_in_the_corners_and_blown_areas_white(frame_with):
     frame = frame_with(SHADING)
-    for finish in (PictureFinish(frame, SRGB, CPU), RawFinish(frame, 1, 0, CPU)):
+    for finish in (PictureFinish(frame, SRGB, CPU), RawFinish(frame, 1, CPU)):
         dim, bright = (apply(finish, np.full((*SIZE, 3), level) / BALANCE)[0, 0, 1] for level in (0.5, 0.7))
         assert dim < bright < 0.99
     assert apply(PictureFinish(frame, SRGB, CPU), np.ones((*SIZE, 3))).min() > 0.999
-    np.testing.assert_allclose(apply(RawFinish(frame, 1, 0, CPU), np.ones((*SIZE, 3))) * BALANCE, 1, atol=2e-3)
+    np.testing.assert_allclose(apply(RawFinish(frame, 1, CPU), np.ones((*SIZE, 3))) * BALANCE, 1, atol=2e-3)
 
 
 def test_finishing_stays_on_its_device_and_never_waits_for_it(frame_with):
     meta = torch.device("meta")  # holds no values, so reading one raises
     frame = frame_with(SHADING | {dng.OPCODES_3: lens_opcodes()})
-    for finish in (Finish(), RawFinish(frame, 1, 256, meta), PictureFinish(frame, SRGB, meta, sharpen=1)):
+    for finish in (Finish(), RawFinish(frame, 1, meta), PictureFinish(frame, SRGB, meta, sharpen=1)):
         result = finish(torch.empty(3, 20, 30, device=meta), torch.empty(30, device=meta), torch.empty(20, device=meta))
         assert result.shape == (20 - 2 * finish.margin_px, 30 - 2 * finish.margin_px, 3)
         assert (result.device, result.dtype) == (meta, torch.uint16)

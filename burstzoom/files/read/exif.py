@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 import exifread
 import tifffile
 
-from burstzoom.core.exif import CARRIED_EXIF, CARRIED_MAIN, ORIENTATION, SOFTWARE, Exif
+from burstzoom.core.exif import CARRIED_EXIF, CARRIED_MAIN, ORIENTATION, SERIAL, SOFTWARE, Exif
 from burstzoom.core.tags import ASCII, NUMBER_FORMATS, RATIONAL, SRATIONAL, Tag, Tags, text
 from burstzoom.files.read import cr3
 
-_READ = frozenset((*CARRIED_MAIN, *CARRIED_EXIF, ORIENTATION, SOFTWARE))
+_READ = frozenset((*CARRIED_MAIN, *CARRIED_EXIF, ORIENTATION, SERIAL, SOFTWARE))
 _JPEG_HEADER_BYTES = 2**17
 
 for _library in ("exifread", "tifffile"):  # unless the program sets up logging, they would print on every odd tag

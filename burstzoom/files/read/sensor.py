@@ -51,4 +51,5 @@ def blaming(path: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
             raise FrameError(f"{path}: cannot be read ({error.strerror}).") from error
-        raise FrameError(f"{path}: is damaged or cut short ({error}). {COPY_AGAIN}") from error
+        detail = "" if {"/", "\\"} & set(str(error)) else f" ({error})"  # a path would end up in the report
+        raise FrameError(f"{path}: is damaged or cut short{detail}. {COPY_AGAIN}") from error

@@ -1,6 +1,7 @@
 """Linear DNG: unbalanced camera RGB with the colour data as tags, so that an editor still treats it as raw."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import BinaryIO
@@ -15,7 +16,6 @@ from burstzoom.files.write.jpeg import to_image
 from burstzoom.files.write.picture import Picture
 from burstzoom.files.write.tiff import layout_tags, write_directory, write_strips
 
-BLACK_DN = 256  # keeps noise below black, so that lifted shadows stay neutral
 # What LibRaw opens: it takes 8 bytes for each pixel, in a buffer of less than 2 GiB.
 MIN_DNG_SIDE_PX, MAX_DNG_SIDE_PX, MAX_DNG_PIXELS = 22, 64000, 266_000_000
 _PREVIEW_PX = 1024
@@ -33,7 +33,8 @@ def write_dng(
     """`develop` turns (height, width, 3) of the picture's values into sRGB, for the preview."""
     samples: list[np.ndarray] = []
     raw = write_strips(file, replace(picture, bands=_sampling(picture, samples)), dng.LINEAR_RAW)
-    raw |= {254: longs(0), dng.BLACK: longs(*[BLACK_DN] * 3), dng.WHITE: longs(*[65535] * 3)}
+    # Black is 0 because darktable's decoder ignores the BlackLevel of a picture with three planes.
+    raw |= {254: longs(0), dng.BLACK: longs(0, 0, 0), dng.WHITE: longs(*[65535] * 3)}
     if opcodes:
         raw[dng.OPCODES_3] = Tag(UNDEFINED, opcodes)
     camera = reference.camera
@@ -42,7 +43,7 @@ def write_dng(
         330: raw,
         dng.VERSION: Tag(BYTE, (1, 4, 0, 0)),
         dng.BACKWARD_VERSION: Tag(BYTE, (1, 3 if opcodes else 1, 0, 0)),
-        dng.UNIQUE_MODEL: text(f"{camera.exif.text(MAKE)} {camera.exif.text(MODEL)}".strip() or "Unknown camera"),
+        dng.UNIQUE_MODEL: text(unique_model(camera.exif.text(MAKE), camera.exif.text(MODEL))),
         dng.NEUTRAL: rationals(1 / gain for gain in reference.balance),
         dng.BASELINE_EXPOSURE: rationals([baseline_stops], SRATIONAL),
     }
@@ -50,6 +51,14 @@ def write_dng(
         camera.dng_colour or {dng.MATRIX_1: rationals(camera.from_xyz.flat, SRATIONAL), dng.ILLUMINANT_1: shorts(21)}
     )
     write_directory(file, main)
+
+
+def unique_model(make: str, model: str) -> str:
+    """The name by which editors look up a profile: the brand, once and without its company's form, and the model."""
+    brand = re.sub(r"(?i)[ ,]+(corp|co\b|company|imaging|optical|camera|inc\b).*", "", make)
+    is_branded = model.upper().startswith((f"{brand.upper()} ", "PENTAX ", "KODAK "))
+    name = (model if is_branded else f"{brand} {model}").strip() or "Unknown camera"
+    return re.sub("^(NIKON|SONY|FUJIFILM|OLYMPUS|PENTAX|KODAK|SAMSUNG)", lambda found: found[0].title(), name)
 
 
 def _sampling(picture: Picture, samples: list[np.ndarray]) -> Iterator[np.ndarray]:

@@ -12,6 +12,7 @@ from burstzoom.core.tags import encode_block
 from burstzoom.files.write.picture import Picture
 from burstzoom.runtime.pool import bounded_map
 
+ZLIB_HEADER = b"\x78\x01"
 _PIECE_BYTES = 2**21
 _SUBTRACT_LEFT = 1  # PNG's filter that needs no other row
 
@@ -30,7 +31,7 @@ def write_png(file: BinaryIO, picture: Picture) -> None:
 
 def _zlib_stream(picture: Picture) -> Iterator[bytes]:
     """One stream from pieces that are deflated apart: each ends on a byte, and only the last block says it is last."""
-    yield b"\x78\x01"
+    yield ZLIB_HEADER
     checksum, rows = zlib.adler32(b""), max(1, _PIECE_BYTES // (6 * picture.size[1]))
     pieces = (_filter(band[top : top + rows]) for band in picture.bands for top in range(0, len(band), rows))
     for lines, data in bounded_map(lambda lines: (lines, _deflate(lines)), pieces, os.cpu_count() or 1, ahead=0):

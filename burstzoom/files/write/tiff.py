@@ -6,7 +6,7 @@ from burstzoom.core.tags import LONG, LONG8, UNDEFINED, Directory, Tag, encode_d
 from burstzoom.files.write.picture import Picture
 
 RGB = 2
-_PIXELS_AT = 16  # after either kind of header
+PIXELS_AT = 16  # after either kind of header
 _STRIP_BYTES = 2**20
 _CLASSIC_PIXEL_BYTES = 2**32 - 2**24  # leaves room for the tags
 
@@ -22,12 +22,12 @@ def write_tiff(file: BinaryIO, picture: Picture) -> None:
 
 def write_strips(file: BinaryIO, picture: Picture, photometric: int, *, big: bool = False) -> Directory:
     """Begin a file with the picture's pixels, and return the tags that describe them."""
-    file.write(bytes(_PIXELS_AT))
+    file.write(bytes(PIXELS_AT))
     for band in picture.bands:
         file.write(band.astype("<u2", order="C", copy=False).data)
     row_bytes, end = 6 * picture.size[1], file.tell()
     rows = min(picture.size[0], max(1, _STRIP_BYTES // row_bytes))
-    starts = range(_PIXELS_AT, end, rows * row_bytes)
+    starts = range(PIXELS_AT, end, rows * row_bytes)
     return layout_tags(picture.size, 16, photometric) | {
         273: Tag(LONG8 if big else LONG, tuple(starts)),
         278: longs(rows),

@@ -1,4 +1,7 @@
 import errno
+import os
+import subprocess
+import sys
 
 import imagecodecs
 import numpy as np
@@ -14,6 +17,8 @@ from burstzoom.files.read.exif import read_exif
 from burstzoom.files.write import png as write_png
 from burstzoom.files.write import tiff as write_tiff
 from burstzoom.files.write.atomic import whole_file
+from burstzoom.files.write.charts import line_chart
+from burstzoom.files.write.dng import unique_model
 from burstzoom.files.write.jpeg import write_jpeg
 from burstzoom.files.write.picture import Picture
 
@@ -67,3 +72,40 @@ def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path):
     with pytest.raises(OutputError, match="exists"), whole_file(tmp_path / "a", overwrite=False):
         (tmp_path / "a").write_bytes(b"theirs")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"theirs"]
+
+
+def test_the_partial_files_of_dead_processes_are_removed_and_no_others(tmp_path):
+    script = (
+        "import os, pathlib; from burstzoom.files.write.atomic import whole_file\n"
+        f"with whole_file(pathlib.Path({str(tmp_path / 'a')!r}), overwrite=False): os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert len(list(tmp_path.iterdir())) == 1
+    elsewhere, long_ago = (tmp_path / f".burstzoom-{digit * 12}.partial" for digit in "01")
+    elsewhere.touch()
+    long_ago.touch()
+    os.utime(long_ago, (0, 0))
+    with whole_file(tmp_path / "a", overwrite=False), whole_file(tmp_path / "b", overwrite=False):
+        pass
+    assert sorted(tmp_path.iterdir()) == [elsewhere, tmp_path / "a", tmp_path / "b"]
+
+
+@pytest.mark.parametrize(
+    ("make", "model", "name"),
+    [
+        ("Canon", "Canon EOS R5", "Canon EOS R5"),
+        ("NIKON CORPORATION", "NIKON Z 6", "Nikon Z 6"),
+        ("SONY", "ILCE-7M4", "Sony ILCE-7M4"),
+        ("OLYMPUS IMAGING CORP.", "E-M5", "Olympus E-M5"),
+        ("RICOH IMAGING COMPANY, LTD.", "PENTAX K-1", "Pentax K-1"),
+        ("Leica Camera AG", "LEICA M10", "LEICA M10"),
+        ("", "", "Unknown camera"),
+    ],
+)
+def test_a_dng_names_its_camera_once(make, model, name):
+    assert unique_model(make, model) == name
+
+
+def test_a_chart_shows_a_lone_point_beside_a_line_with_none():
+    empty = {"": [], "loss": [(0, float("nan"))]}
+    assert line_chart("", "step", empty | {"psnr": [(0, 30)]}) != line_chart("", "step", empty | {"psnr": []})
