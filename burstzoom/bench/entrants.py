@@ -18,7 +18,7 @@ from burstzoom.data.case import unaligned_patch
 from burstzoom.data.protocol_fit import OnProtocol, brighten
 from burstzoom.imaging.resample import Grid
 from burstzoom.methods.base import Method
-from burstzoom.methods.weights_file import Weights, load_weights, shipped_path
+from burstzoom.methods.weights_file import Weights, load_weights, ready, shipped_path
 from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 from burstzoom.plan.motion.lucas_kanade import BLOCK
@@ -86,10 +86,10 @@ def choose_entrants(settings: BenchSettings, device: torch.device, only: slice =
         return Entrant(name, (lambda trial: brighten(render(trial), scale)) if is_protocol else render, alignment)
 
     def merging(name: str, model: Method, alignment: Alignment = "refined") -> Entrant:
-        model = model.eval().requires_grad_(False).to(device)
+        model = model.to(device)
         return _merging(name, OnProtocol(model) if is_protocol else model, alignment)
 
-    models = [(name, weights.model) for name, _, weights in choose_weights(settings, only)]
+    models = [(name, ready(weights)) for name, _, weights in choose_weights(settings, only)]
     enlarged = plain("bicubic", lambda trial: bicubic(trial.frames[0], trial.grid, device))
     if settings.ablation:
         ((_, model),) = models

@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
 class Method(nn.Module):
     """Turns a patch of a burst into a picture. `config` is a frozen dataclass that is saved with the weights."""
 
-    halo_px: int  # sensor pixels of context that a tile needs on each side
+    halo_px: int  # sensor pixels of context that a tile needs on each side: the least, until weights say more
     tile_px: int  # the side of a tile that suits a CPU's cache
     period_quads = 2  # its layers work on blocks of this size, which every tile must cut alike
     sums_only = False  # whether it meets samples only through `formation`, so that they may lie anywhere

@@ -1,9 +1,11 @@
 """Weights and checkpoints on disk: safetensors files, which hold no code, with a JSON description.
 
-Format 1 has one metadata entry, "burstzoom", with `format`, `method`, `preset`, `config` and `training`. A checkpoint
-is a weights file with more: the optimisers' tensors, named `optimiser.*`, and the state of the run under `run`.
+Format 1 has one metadata entry, "burstzoom", with `format`, `method`, `preset`, `config`, `training` and perhaps
+`halo_px`. A checkpoint is a weights file with more: the optimisers' tensors, named `optimiser.*`, and the state of the
+run under `run`.
 """
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -18,9 +20,11 @@ from burstzoom.core.errors import WeightsError
 from burstzoom.files.write.atomic import whole_file
 from burstzoom.methods.base import Method
 from burstzoom.methods.catalogue import ARCHITECTURES
+from burstzoom.methods.halo import FULL_HALO_PX, measure_halo
 
 FORMAT = 1
 LARGEST_SETTING = 4096  # of any number in a configuration
+_MALFORMED = LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RuntimeError
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,17 @@ class Weights:
     training: dict[str, Any] = field(default_factory=dict)  # steps and minutes, earlier runs included
     optimiser: dict[str, Tensor] = field(default_factory=dict)
     run: dict[str, Any] = field(default_factory=dict)
+    halo_px: int | None = None
+
+    @property
+    def digest(self) -> str:
+        """Of the model's tensors."""
+        tensors = {name: each.cpu().contiguous() for name, each in self.model.state_dict().items()}
+        return hashlib.sha256(safetensors.torch.save(tensors)).hexdigest()[:16]
+
+    def with_halo(self) -> "Weights":
+        """The published networks are too slow to measure, and keep the halo of their architecture."""
+        return replace(self, halo_px=measure_halo(self.model) if self.preset == "slim" else 0)
 
 
 def shipped_path(method: str) -> Path:
@@ -41,7 +56,14 @@ def shipped_path(method: str) -> Path:
 
 def load_model(method: str, path: Path | None) -> Method:
     """The model in `path`, or the shipped one, ready for use."""
-    return load_weights(method, path or shipped_path(method)).model.eval().requires_grad_(False)
+    return ready(load_weights(method, path or shipped_path(method)))
+
+
+def ready(weights: Weights) -> Method:
+    model = weights.model.eval().requires_grad_(False)
+    halo_px = weights.with_halo().halo_px if weights.halo_px is None else weights.halo_px
+    model.halo_px = max(model.halo_px, min(halo_px or 0, FULL_HALO_PX))
+    return model
 
 
 def save_weights(weights: Weights, path: Path) -> None:
@@ -52,6 +74,7 @@ def save_weights(weights: Weights, path: Path) -> None:
         "config": asdict(weights.model.config),
         "training": weights.training,
         "run": weights.run,
+        "halo_px": weights.halo_px,
     }
     tensors = weights.model.state_dict() | {f"optimiser.{name}": each for name, each in weights.optimiser.items()}
     tensors = {name: each.detach().cpu().contiguous() for name, each in tensors.items()}
@@ -79,12 +102,11 @@ def load_weights(method: str | None, path: Path) -> Weights:
             if name.startswith("optimiser.")
         }
         model = _build(method, description["preset"], description["config"], tensors)
-        return Weights(
-            method, description["preset"], model, dict(description["training"]), optimiser, dict(description["run"])
-        )
+        training, run, halo_px = dict(description["training"]), dict(description["run"]), description.get("halo_px")
+        return Weights(method, description["preset"], model, training, optimiser, run, halo_px and int(halo_px))
     except OSError as error:
         raise WeightsError(f"Cannot read the weights {path}: {error.strerror or 'no such file'}.") from error
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+    except (safetensors.SafetensorError, *_MALFORMED) as error:
         raise WeightsError(f"{path} is damaged, or is not a burstzoom weights file.") from error
 
 

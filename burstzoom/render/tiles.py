@@ -13,6 +13,7 @@ from burstzoom.core.progress import SILENT, Progress
 from burstzoom.imaging.resample import Axis, Grid
 from burstzoom.imaging.warp import sample
 from burstzoom.methods.base import Method
+from burstzoom.methods.halo import FULL_HALO_PX
 from burstzoom.plan.layers import FULL_TRUST
 from burstzoom.plan.planner import Plan
 from burstzoom.render.finish import Finish
@@ -20,7 +21,6 @@ from burstzoom.runtime.workers import in_parallel
 
 GPU_BYTES_PER_PX = 2500  # of the sensor, at ×2, with room to spare: on Windows a full GPU crawls instead of failing
 LARGEST_TILE_PX, SMALLEST_TILE_PX = 2048, 32
-FULL_HALO_PX = 56  # all that the slim networks reach: with it, not even their rounding depends on the tile's size
 LARGEST_OUTPUT_TILE_PX = 1536  # on a CPU
 
 

@@ -33,6 +33,7 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
     files = RunFiles(output)
     options = {name: value for name, value in asdict(settings).items() if name not in FREE_OPTIONS}
     start, entries = _open_run(settings, options, files)
+    replaces = not entries and bool(files.existing())
     with join_team(settings.device) as team:
         progress = progress if team.leads else SILENT
         model, recipe = start.model.to(team.device), choose_recipe(settings, start.preset)
@@ -45,12 +46,15 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
             best = max((each.psnr_db for each in entries), default=-math.inf)
             entries.append(Entry(step, seconds, loss, team.leaders(validate(model, held_out) if team.leads else 0)))
             if not entries[-1].psnr_db > best - DIVERGED_DB:
-                if team.leads:
+                kept = ""
+                if team.leads and files.best_entry and (len(entries) > 2 or not replaces):
                     files.save_log(entries)
-                kept = f" {output} keeps the weights of step {entries[-2].step}." if step else ""
+                    kept = f" {output} keeps the weights of step {files.best_entry.step}."
                 raise TrainingError(f"Training diverged by step {step}.{kept} Try a lower --rate.")
             if team.leads:
-                files.save(start, trainer.optimisers, options, entries)
+                files.consider(start, entries[-1])
+                if step or not replaces:  # an earlier run's files stay until this one has something to show
+                    files.save(start, trainer.optimisers, options, entries)
             progress.note(
                 f"Step {step}: " + f"loss {loss:.4g}, " * (step > 0) + f"validation {entries[-1].psnr_db:.2f} dB"
             )
@@ -76,6 +80,8 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
         elif team.leads:
             files.save(start, trainer.optimisers, options, entries)
         progress.advance("Training", 1, 1)
+        if files.best_entry and files.best_entry.step < step:
+            progress.note(f"{output} holds the weights of step {files.best_entry.step}, which validate best.")
     return entries
 
 
@@ -89,12 +95,15 @@ def _open_run(settings: TrainSettings, options: dict[str, object], files: RunFil
         checkpoint = load_weights(settings.method, files.checkpoint)
         try:
             theirs, entries = dict(checkpoint.run["options"]), [Entry(*each) for each in checkpoint.run["entries"]]
-        except (KeyError, TypeError, ValueError) as error:
+            is_own = files.resume(checkpoint, entries[-1])
+        except (LookupError, TypeError, ValueError) as error:
             raise WeightsError(f"{files.checkpoint} is damaged, or is not a checkpoint.") from error
         for name, value in theirs.items():
             if options.get(name) != value:
                 was = f"without --{name}" if value is None else f"with --{name} {value}"
                 raise SettingsError(f"{files.checkpoint} is of a run {was}. Resume it with the same options.")
+        if not (is_own or settings.overwrite):
+            raise OutputError(f"{files.weights} is not of the run in {files.checkpoint}. Move it, or add --overwrite.")
         return checkpoint, entries
     if (existing := files.existing()) and not settings.overwrite:
         raise OutputError(f"{existing[0]} exists. Use --resume to go on with its run, or --overwrite to replace it.")

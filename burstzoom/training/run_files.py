@@ -1,14 +1,17 @@
-"""What a run leaves on disk: its weights, and beside them a checkpoint, a log and a plot."""
+"""What a run leaves on disk: its best weights, and beside them a checkpoint of its latest, a log and a plot."""
 
-from dataclasses import dataclass, replace
+import copy
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
+from burstzoom.core.errors import WeightsError
 from burstzoom.files.write.atomic import whole_file
 from burstzoom.files.write.charts import HEIGHT, WIDTH, line_chart
-from burstzoom.methods.weights_file import Weights, save_weights
+from burstzoom.methods.weights_file import Weights, load_weights, save_weights
 from burstzoom.training.recipes import Optimisers
 
 
@@ -19,9 +22,12 @@ class Entry(NamedTuple):
     psnr_db: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunFiles:
     weights: Path
+    best: Weights | None = None  # what the weights file holds, or is about to
+    best_entry: Entry | None = None
+    digests: list[str] = field(default_factory=list)  # of the best weights, and of those that they replace
 
     @property
     def checkpoint(self) -> Path:
@@ -38,7 +44,27 @@ class RunFiles:
     def existing(self) -> list[Path]:
         return [path for path in (self.weights, self.checkpoint, self.log, self.plot) if path.exists()]
 
-    def save(self, start: Weights, optimisers: Optimisers, options: dict[str, object], entries: list[Entry]) -> None:
+    def consider(self, latest: Weights, entry: Entry) -> None:
+        """Keep a copy of the weights if they score best."""
+        if self.best_entry is None or entry.psnr_db >= self.best_entry.psnr_db:
+            total = {
+                "steps": latest.training.get("steps", 0) + entry.step,
+                "minutes": round(latest.training.get("minutes", 0) + entry.seconds / 60, 1),
+            }
+            self.best = Weights(latest.method, latest.preset, copy.deepcopy(latest.model), total).with_halo()
+            self.best_entry, self.digests = entry, [*self.digests[-1:], self.best.digest]
+
+    def resume(self, checkpoint: Weights, last: Entry) -> bool:
+        """Take up a run's best weights. Returns whether the weights file, if there is one, is that run's."""
+        digests, on_disk = list(checkpoint.run.get("digests", [checkpoint.digest])), None
+        with suppress(WeightsError):
+            on_disk = load_weights(None, self.weights)
+        if on_disk and on_disk.digest == digests[-1]:
+            self.best, self.best_entry, self.digests = on_disk, Entry(*checkpoint.run.get("best", last)), digests
+        self.consider(checkpoint, last)
+        return on_disk.digest in digests if on_disk else not self.weights.exists()
+
+    def save(self, latest: Weights, optimisers: Optimisers, options: dict[str, object], entries: list[Entry]) -> None:
         """Write everything as of the last entry. The checkpoint goes first: the rest can be made again from it."""
         state = {
             f"{number}.{index}.{name}": tensor
@@ -46,12 +72,9 @@ class RunFiles:
             for index, tensors in optimiser.state_dict()["state"].items()
             for name, tensor in tensors.items()
         }
-        save_weights(replace(start, optimiser=state, run={"options": options, "entries": entries}), self.checkpoint)
-        total = {
-            "steps": start.training.get("steps", 0) + entries[-1].step,
-            "minutes": round(start.training.get("minutes", 0) + entries[-1].seconds / 60, 1),
-        }
-        save_weights(Weights(start.method, start.preset, start.model, total), self.weights)
+        run = {"options": options, "entries": entries, "best": self.best_entry, "digests": self.digests}
+        save_weights(replace(latest, optimiser=state, run=run, halo_px=None), self.checkpoint)
+        save_weights(self.best or latest, self.weights)
         self.save_log(entries)
 
     def save_log(self, entries: list[Entry]) -> None:

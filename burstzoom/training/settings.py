@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from burstzoom.core.errors import SettingsError
+from burstzoom.core.settings import EnhanceSettings
 
 DATASETS = ("synthetic", "syntheticburst", "burstsr")
 PRESETS = ("slim", "paper")
@@ -31,6 +32,7 @@ class TrainSettings:
     overwrite: bool = False
 
     def __post_init__(self) -> None:
+        EnhanceSettings(device=self.device)
         if self.steps is not None and self.minutes is not None:
             raise SettingsError("Give --steps or --minutes, not both.")
         for option in ("steps", "minutes", "batch", "rate"):

@@ -1,11 +1,9 @@
-import json
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 from bursts import CPU, leaves, plan, shoot
 from click.testing import CliRunner
@@ -13,15 +11,16 @@ from PIL import Image
 from shots import shoot as shoot_files
 
 from burstzoom.cli.main import commands
-from burstzoom.core.errors import BurstzoomError, TrainingError, WeightsError
+from burstzoom.core.errors import BurstzoomError, SettingsError, TrainingError
 from burstzoom.core.progress import Progress
 from burstzoom.core.settings import METHODS
 from burstzoom.data.photos import Photos, find_photos
 from burstzoom.data.synthetic import Synthetic
 from burstzoom.imaging.resample import Grid
 from burstzoom.methods.catalogue import ARCHITECTURES
-from burstzoom.methods.weights_file import load_model, load_weights, shipped_path
+from burstzoom.methods.weights_file import load_weights, shipped_path
 from burstzoom.render.tiles import reconstruct
+from burstzoom.training import run
 from burstzoom.training.recipes import RECIPES
 from burstzoom.training.run import train
 from burstzoom.training.settings import TrainSettings
@@ -59,12 +58,53 @@ def test_a_killed_run_resumes_to_the_same_weights(method, tmp_path):
 
     settings = replace(QUICK, method=method, save_seconds=0, resume=True)
     whole, broken = tmp_path / "whole.safetensors", tmp_path / "broken.safetensors"
-    train(replace(settings, save_seconds=999), whole)
+    train(settings, whole)
     with pytest.raises(KeyboardInterrupt):
         train(settings, broken, Killer())
-    assert not same_weights(whole, broken)
+    checkpoints = [each.with_suffix(".checkpoint") for each in (whole, broken)]
+    assert not same_weights(*checkpoints)
     train(settings, broken)
-    assert same_weights(whole, broken)
+    assert same_weights(*checkpoints) and same_weights(whole, broken)
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+def test_the_weights_are_those_that_validate_best(replacing, tmp_path, monkeypatch, notes):
+    path, scores = tmp_path / "w.safetensors", iter([30, 32, 33, 31, 29])
+    if replacing:
+        path.write_bytes(shipped_path("lkr").read_bytes())
+        scores = iter([34, 32, 33, 31, 29])
+    monkeypatch.setattr(run, "validate", lambda *_: next(scores))
+    train(replace(QUICK, save_seconds=0, overwrite=True), path, notes)
+    best = 0 if replacing else 2
+    assert load_weights(None, path).training["steps"] == best and f"weights of step {best}," in notes.text
+    assert not same_weights(path, path.with_suffix(".checkpoint"))
+
+
+def test_earlier_weights_outlast_a_run_that_fails_before_it_has_trained(tmp_path):
+    path, good = tmp_path / "w.safetensors", shipped_path("lkr").read_bytes()
+    path.write_bytes(good)
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos/torn.jpg").write_bytes(b"\xff\xd8\xff")
+    with pytest.raises(TrainingError, match="No photograph"):
+        train(replace(QUICK, data=tmp_path / "photos", overwrite=True), path)
+    assert path.read_bytes() == good and not path.with_suffix(".checkpoint").exists()
+
+
+def test_resuming_spares_weights_that_are_not_the_runs(tmp_path):
+    path, settings = tmp_path / "w.safetensors", replace(QUICK, steps=1, resume=True)
+    train(settings, path)
+    path.write_bytes(shipped_path("lkr").read_bytes())
+    with pytest.raises(BurstzoomError, match="not of the run"):
+        train(settings, path)
+    assert same_weights(path, shipped_path("lkr"))
+    path.unlink()
+    train(settings, path)
+    assert same_weights(path, path.with_suffix(".checkpoint"))
+
+
+def test_an_unknown_device_is_refused():
+    with pytest.raises(SettingsError, match="--device"):
+        TrainSettings(device="gpu")
 
 
 def test_an_earlier_run_is_neither_replaced_nor_resumed_with_other_options(tmp_path):
@@ -101,7 +141,9 @@ def test_two_processes_share_a_run(tmp_path):
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("4 steps") == 1
     train(QUICK, single)
-    assert not same_weights(pair, single)  # the second process's bursts count too
+    assert not same_weights(
+        *(each.with_suffix(".checkpoint") for each in (pair, single))
+    )  # the second process's bursts count too
 
 
 def test_an_unreadable_photograph_is_named_and_skipped(tmp_path, notes):
@@ -140,29 +182,3 @@ def test_one_batch_is_overfitted_and_every_parameter_learns(method, preset, chan
     losses = [float(trainer.step(batch, 1 - step / 30)) for step in range(30)]
     assert losses[-1] < (0.55 if preset == "paper" else 0.8) * losses[0]  # a slim one starts from least squares
     assert all(each.grad.abs().sum() > 0 for each in model.parameters())
-
-
-def rewritten(path, tensors=None, **changes):
-    with safetensors.safe_open(shipped_path("lkr"), "pt") as file:
-        description = json.loads(file.metadata()["burstzoom"]) | changes
-    tensors = safetensors.torch.load_file(shipped_path("lkr")) | (tensors or {})
-    safetensors.torch.save_file(tensors, path, {"burstzoom": json.dumps(description)})
-
-
-@pytest.mark.parametrize(
-    ("spoil", "cause"),
-    [
-        (lambda path: None, "Cannot read"),
-        (lambda path: path.write_bytes(shipped_path("lkr").read_bytes()[:-100]), "damaged"),
-        (lambda path: torch.save({"a": torch.ones(1)}, path), "damaged"),
-        (lambda path: path.write_bytes(shipped_path("burstm").read_bytes()), "--method burstm"),
-        (lambda path: rewritten(path, format=2), "Upgrade"),
-        (lambda path: rewritten(path, config={"width": 4000}), "damaged"),
-        (lambda path: rewritten(path, {"finest.write.bias": torch.full((64,), torch.nan)}), "damaged"),
-    ],
-)
-def test_unusable_weights_are_named_with_the_cause(spoil, cause, tmp_path):
-    spoil(tmp_path / "odd.safetensors")
-    with pytest.raises(WeightsError, match=cause) as caught:
-        load_model("lkr", tmp_path / "odd.safetensors")
-    assert "odd.safetensors" in str(caught.value)

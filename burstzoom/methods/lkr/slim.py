@@ -27,7 +27,7 @@ class LkrConfig:
 class Lkr(Method):
     """Data steps alternate with a learned prior: each stage sees how far the samples still disagree with the image."""
 
-    halo_px = 18
+    halo_px = 12
     tile_px = 320
     sums_only = True
 
