@@ -11,6 +11,7 @@ from burstzoom.core.errors import BurstError, FrameError
 from burstzoom.core.progress import Progress
 from burstzoom.enhancing.grouping import Grouper, in_capture_order
 from burstzoom.files.read.discover import is_raw, plain_name, walk, without_twins
+from burstzoom.files.read.foreign import foreign_fault
 from burstzoom.files.read.header import Header, OwnResultError, is_photo, read_header
 
 _NOT_FRAMES = (".xmp", ".pp3", ".dop", ".thm", ".aae", ".json", ".txt", ".ini", ".db")  # what a wildcard picks up
@@ -59,9 +60,11 @@ def survey(inputs: Sequence[Path], progress: Progress, *, as_one: bool) -> Surve
     for folder, paths in walked.items():
         _search(folder, paths, found, progress)
     if not (found.bursts or found.singles):
+        files = (path for folder in folders for path in sorted(folder.rglob("[!.]*")) if path.is_file())
+        foreign = next(filter(None, map(foreign_fault, files)), "")
         raise BurstError(
             f"{', '.join(map(str, inputs)) or 'No input'}: no frames found. A frame is a raw file, or a TIFF, PNG or "
-            "JPEG, that burstzoom did not write itself."
+            "JPEG, that burstzoom did not write itself." + (foreign and f"\n{foreign}")
         )
     return found
 

@@ -26,13 +26,23 @@ def make_profile(space: Space) -> bytes:
 
 
 def read_profile(profile: bytes | None, levels: int) -> tuple[np.ndarray, np.ndarray]:
-    """The linear value of each of `levels` codes, and the (3, 3) matrix from XYZ. No RGB profile means sRGB."""
+    """The linear value of each of `levels` codes, and the (3, 3) matrix from XYZ. No RGB or grey profile means sRGB."""
+    greys, wide = np.linspace(0, 1, levels, dtype=np.float32)[None], SPACES["linear"]
+    if profile and profile[16:20] == b"GRAY":
+        return _transform(greys, profile, "gray", wide)[0, :, 1].clip(0, 1), np.linalg.inv(SRGB.to_xyz)
     if not profile or profile[16:20] != b"RGB ":
         profile = make_profile(SRGB)
-    greys = np.linspace(0, 1, levels)[:, None].repeat(3, 1)
-    probe = np.vstack([np.eye(3), greys]).astype(np.float32)[None]
-    wide = SPACES["linear"]
-    linear = imagecodecs.cms_transform(
-        probe, profile, make_profile(wide), colorspace="rgb", outcolorspace="rgb", intent=1
-    )[0]
+    probe = np.vstack([np.eye(3, dtype=np.float32), greys.T.repeat(3, 1)])[None]
+    linear = _transform(probe, profile, "rgb", wide)[0]
     return linear[3:, 1].clip(0, 1), np.linalg.inv(wide.to_xyz @ linear[:3].T)
+
+
+def cmyk_to_srgb(inks: np.ndarray, profile: bytes) -> np.ndarray:
+    """(height, width, 4) to (height, width, 3), with the darkest ink as black, as editors show it."""
+    return _transform(inks, profile, "cmyk", SRGB, imagecodecs.CMS.FLAGS.BLACKPOINTCOMPENSATION)
+
+
+def _transform(values: np.ndarray, profile: bytes, kind: str, space: Space, flags: int = 0) -> np.ndarray:
+    return imagecodecs.cms_transform(
+        values, profile, make_profile(space), colorspace=kind, outcolorspace="rgb", intent=1, flags=flags
+    )

@@ -2,9 +2,10 @@ import unicodedata
 
 import pytest
 from PIL import Image
-from shots import shoot
+from shots import enhance, shoot
 
 from burstzoom.core import exif
+from burstzoom.core.errors import BurstError
 from burstzoom.core.progress import SILENT
 from burstzoom.core.tags import text
 from burstzoom.enhancing import grouping
@@ -88,3 +89,20 @@ def test_named_files_are_one_burst_without_repeats_or_sidecars(tmp_path):
     for extra in extras:
         extra.write_text("x")
     assert grouped(*paths, paths[0], *extras) == ([paths], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "advice"),
+    [
+        ("a.HEIC", b"\0\0\0\x18ftypheic", "HEIC.*TIFF"),
+        ("a.jpg", b"\0\0\0\x18ftypmif1", "HEIC.*TIFF"),
+        ("a.webp", b"RIFF\0\n\0\0WEBP", "WebP.*TIFF"),
+        ("a.MOV", b"\0\0\0\x14ftypqt  ", "video.*PNG"),
+        ("a.mp4", b"\0\0\0\x20ftypisom", "video.*PNG"),
+    ],
+)
+def test_other_kinds_of_file_are_named_for_what_they_are(tmp_path, name, start, advice):
+    (tmp_path / name).write_bytes(start + bytes(500))
+    for given in (tmp_path / name, tmp_path):
+        with pytest.raises(BurstError, match=f"{name}: is a {advice}"):
+            enhance(given, tmp_path / "out")

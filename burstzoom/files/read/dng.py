@@ -11,10 +11,11 @@ from burstzoom.core.camera import Lens
 from burstzoom.core.errors import FrameError
 from burstzoom.core.geometry import Box
 from burstzoom.core.spaces import xy_to_xyz
-from burstzoom.core.tags import ASCII, NUMBER_FORMATS, Tag, Tags
+from burstzoom.core.tags import Tags
 from burstzoom.files.opcodes import Opcode, parse_opcodes, read_lens, read_polynomials
 from burstzoom.files.orientation import Orientation
 from burstzoom.files.read import libraw
+from burstzoom.files.read.exif import read_tags
 from burstzoom.files.read.sensor import COPY_AGAIN, Sensor, check_size, shift_pattern
 
 CFA, LINEAR_RAW = 32803, 34892
@@ -24,6 +25,7 @@ LINEARISATION, BLACK_SIZE, BLACK, BLACK_BY_COLUMN, BLACK_BY_ROW, WHITE = range(5
 CROP_ORIGIN, CROP_SIZE, MATRIX_1, MATRIX_2 = range(50719, 50723)
 ANALOG_BALANCE, NEUTRAL, WHITE_XY, BASELINE_EXPOSURE = range(50727, 50731)
 ILLUMINANT_1, ILLUMINANT_2, ACTIVE_AREA, OPCODES_2, OPCODES_3, NOISE_PROFILE = 50778, 50779, 50829, 51009, 51022, 51041
+ROW_INTERLEAVE, COLUMN_INTERLEAVE = 50975, 52547
 # The model's name, matrices, calibration, lens range and embedded profile: all still true of a merged picture.
 COLOUR_TAGS = (UNIQUE_MODEL, *range(50721, 50725), ANALOG_BALANCE, 50736, ILLUMINANT_1, ILLUMINANT_2, 50931, 50932)
 COLOUR_TAGS += (*range(50936, 50943), 50964, 50965, 50981, 50982, 51107, 51108)
@@ -38,6 +40,8 @@ _READ = {
     OPCODES_2,
     OPCODES_3,
     NOISE_PROFILE,
+    ROW_INTERLEAVE,
+    COLUMN_INTERLEAVE,
 }
 _UNCOMPRESSED, _LOSSLESS_JPEG, _LOSSY_JPEG, _JPEG_XL = 1, 7, 34892, 52546
 _DAYLIGHTS = (21, 1, 20, 9, 4, 22, 23, 10)  # Exif's light sources, the closest to D65 first
@@ -111,7 +115,7 @@ def open_dng(path: Path) -> Dng:
             check_size(path, max(page.tilelength, 256), max(page.tilewidth, 256))
         if max(map(sum, zip(page.dataoffsets, page.databytecounts))) > file.filehandle.size:
             raise FrameError(f"{path}: is cut short. {COPY_AGAIN}")
-        tags = _read_tags(file, file.pages.first) | _read_tags(file, page)
+        tags = read_tags(file, [*file.pages.first.tags, *page.tags], _READ)
     if page.photometric != CFA:
         tags.pop(CFA_PATTERN, None)
     elif CFA_PATTERN not in tags:
@@ -124,22 +128,33 @@ def open_dng(path: Path) -> Dng:
 
 def read_sensor(dng: Dng) -> Sensor:
     pattern, view = dng.pattern, dng.view
-    if dng.is_float:  # LibRaw makes integers of them, with levels to match
-        return libraw.read_sensor(dng.path)
     stored, bits = _read_stored(dng)
-    counts = stored[:, dng.area.rows, dng.area.columns][:, view.rows, view.columns]
+    counts = _in_order(stored, dng)[:, dng.area.rows, dng.area.columns][:, view.rows, view.columns]
     rows, columns = dng.numbers(BLACK_SIZE, 1, 1).astype(int)
     levels = dng.numbers(BLACK, 0)
     shape = (rows, columns, -1) if levels.size % (rows * columns) == 0 else (1, 1, -1)
     black_dn = shift_pattern(levels.reshape(shape).transpose(2, 0, 1), view.x, view.y)
     black_dn = black_dn + dng.numbers(BLACK_BY_ROW, 0).mean() + dng.numbers(BLACK_BY_COLUMN, 0).mean()
-    white_dn = float(dng.numbers(WHITE, 2**bits - 1).min())
+    white_dn = float(dng.numbers(WHITE, 1 if dng.is_float else 2**bits - 1).min())
+    if dng.is_float:  # LibRaw would scale by the largest value, even one far above white
+        values = np.nan_to_num(counts * np.float32(65535 / white_dn), copy=False)
+        counts, black_dn, white_dn = values.clip(0, 65535).round().astype(np.uint16), black_dn * 65535 / white_dn, 65535
     if pattern is None and (polynomials := read_polynomials(dng.opcodes(OPCODES_2), len(counts))):
         counts = _apply_polynomials(counts, polynomials, float(black_dn.mean()), white_dn)
         black_dn, white_dn = np.zeros((1, 1, 1)), 65535.0
     from_xyz = _from_xyz(dng)
     pattern = None if pattern is None else shift_pattern(pattern, view.x, view.y)
-    return Sensor(counts, pattern, black_dn, white_dn, white_dn, _balance(dng, from_xyz), from_xyz)
+    balance = _balance(dng, from_xyz)
+    return Sensor(counts, pattern, black_dn, white_dn, white_dn, balance, from_xyz, baseline_stops=dng.baseline_stops)
+
+
+def _in_order(stored: np.ndarray, dng: Dng) -> np.ndarray:
+    """Undo interleaving, which stores every n-th line first: it gives each of a mosaic's colours its own picture."""
+    for axis, code in [(1, ROW_INTERLEAVE), (2, COLUMN_INTERLEAVE)]:
+        if (fields := int(dng.numbers(code, 1)[0])) > 1:
+            lines = np.argsort(np.arange(stored.shape[axis]) % fields, kind="stable")
+            stored = stored.take(np.argsort(lines), axis)
+    return stored
 
 
 def _raw_page(path: Path, file: tifffile.TiffFile) -> tifffile.TiffPage:
@@ -154,40 +169,26 @@ def _raw_page(path: Path, file: tifffile.TiffFile) -> tifffile.TiffPage:
     return raws.popitem()[1]
 
 
-def _read_tags(file: tifffile.TiffFile, page: tifffile.TiffPage) -> Tags:
-    """The tags that matter here, from their bytes, since tifffile gives each kind of value another Python type."""
-    tags = {}
-    for entry in page.tags:
-        kind = int(entry.dtype)
-        if entry.code in _READ and (kind in NUMBER_FORMATS or kind == ASCII) and entry.count:
-            file.filehandle.seek(entry.valueoffset)
-            data = file.filehandle.read(entry.valuebytecount)
-            if kind == ASCII:
-                tags[entry.code] = Tag(kind, data.split(b"\0")[0])
-            elif NUMBER_FORMATS[kind] == "B":
-                tags[entry.code] = Tag(kind, data)
-            else:
-                tags[entry.code] = Tag(kind, tuple(np.frombuffer(data, file.byteorder + NUMBER_FORMATS[kind]).tolist()))
-    return tags
-
-
 def _read_stored(dng: Dng) -> tuple[np.ndarray, int]:
     """The linearised counts as (channels, height, width), and the bits that each was stored in."""
     with tifffile.TiffFile(dng.path) as file:
         page = _raw_page(dng.path, file)
         bits = page.bitspersample
         if page.compression in (_LOSSLESS_JPEG, _LOSSY_JPEG):
-            _check_jpeg_ends(dng.path, file, page)
-        if page.compression not in (_LOSSY_JPEG, _JPEG_XL) and (page.compression, bits) != (_UNCOMPRESSED, 16):
+            check_jpeg_ends(dng.path, file, page)
+        is_plain = dng.is_float or (page.compression, bits) == (_UNCOMPRESSED, 16)
+        if page.compression not in (_LOSSY_JPEG, _JPEG_XL) and not is_plain:
             return libraw.read_stored(dng.path)[: page.samplesperpixel], bits
-        counts = page.asarray(squeeze=False, maxworkers=1)[:, 0].astype(np.uint16, copy=False)
+        counts = page.asarray(squeeze=False, maxworkers=1)[:, 0]
     counts = counts[0].transpose(2, 0, 1) if len(counts) == 1 else counts[..., 0]
+    if dng.is_float:
+        return counts.astype(np.float32, copy=False), bits
     if LINEARISATION in dng.tags:
         counts = dng.numbers(LINEARISATION).astype(np.uint16).take(counts, mode="clip")
-    return counts, bits
+    return counts.astype(np.uint16, copy=False), bits
 
 
-def _check_jpeg_ends(path: Path, file: tifffile.TiffFile, page: tifffile.TiffPage) -> None:
+def check_jpeg_ends(path: Path, file: tifffile.TiffFile, page: tifffile.TiffPage) -> None:
     """Zeros in place of a JPEG stream's end decode to junk without an error, and with no start LibRaw returns
     whatever its memory held."""
     for start, length in zip(page.dataoffsets, page.databytecounts):

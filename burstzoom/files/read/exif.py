@@ -2,15 +2,27 @@
 
 import io
 import logging
+import struct
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import exifread
+import numpy as np
 import tifffile
 
-from burstzoom.core.exif import CARRIED_EXIF, CARRIED_MAIN, ORIENTATION, SERIAL, SOFTWARE, Exif
-from burstzoom.core.tags import ASCII, NUMBER_FORMATS, RATIONAL, SRATIONAL, Tag, Tags, text
+from burstzoom.core.exif import (
+    CARRIED_EXIF,
+    CARRIED_MAIN,
+    EXIF_DIRECTORY,
+    GPS_DIRECTORY,
+    ORIENTATION,
+    SERIAL,
+    SOFTWARE,
+    Exif,
+)
+from burstzoom.core.tags import ASCII, NUMBER_FORMATS, RATIONAL, SRATIONAL, Tag, Tags
 from burstzoom.files.read import cr3
 
 _READ = frozenset((*CARRIED_MAIN, *CARRIED_EXIF, ORIENTATION, SERIAL, SOFTWARE))
@@ -34,12 +46,41 @@ def read_exif(path: Path) -> Exif:
         elif start.startswith(b"IIU\0"):  # Panasonic keeps ISO and more only in the preview
             preview = _gather(exif, file)["Image Tag 0x002E"]
             _gather(exif, _embedded_jpeg(file, preview.field_offset))
-        elif start.startswith(b"II+\0"):  # BigTIFF, which exifread lacks; enough to know a result of ours
-            file.seek(0)
-            exif.tags[SOFTWARE] = text(tifffile.TiffFile(file).pages.first.software)
+        elif start.startswith((b"II+\0", b"MM\0+")):
+            _gather_big_tiff(exif, path)
         else:
             _gather(exif, file)
     return exif
+
+
+def read_tags(file: tifffile.TiffFile, entries: Iterable[tifffile.TiffTag], codes: Container[int]) -> Tags:
+    """The tags with these codes, from their bytes, since tifffile gives each kind of value another Python type."""
+    tags = {}
+    for entry in entries:
+        kind = int(entry.dtype)
+        if entry.code in codes and (kind in NUMBER_FORMATS or kind == ASCII) and entry.count:
+            file.filehandle.seek(entry.valueoffset)
+            data = file.filehandle.read(entry.valuebytecount)
+            if kind == ASCII:
+                tags[entry.code] = Tag(kind, data.split(b"\0")[0])
+            elif NUMBER_FORMATS[kind] == "B":
+                tags[entry.code] = Tag(kind, data)
+            else:
+                tags[entry.code] = Tag(kind, tuple(np.frombuffer(data, file.byteorder + NUMBER_FORMATS[kind]).tolist()))
+    return tags
+
+
+def _gather_big_tiff(exif: Exif, path: Path) -> None:
+    """exifread lacks BigTIFF."""
+    with tifffile.TiffFile(path) as file:
+        main = file.pages.first.tags
+        exif.tags.update(read_tags(file, main, _READ))
+        for code, tags, codes in [(EXIF_DIRECTORY, exif.tags, _READ), (GPS_DIRECTORY, exif.gps, range(32))]:
+            if code in main:
+                file.filehandle.seek(at := main[code].valueoffset)
+                (count,) = struct.unpack(file.tiff.tagnoformat, file.filehandle.read(file.tiff.tagnosize))
+                starts = (at + file.tiff.tagnosize + index * file.tiff.tagsize for index in range(count))
+                tags.update(read_tags(file, (tifffile.TiffTag.fromfile(file, offset=each) for each in starts), codes))
 
 
 def _embedded_jpeg(file: BinaryIO, at: int) -> BinaryIO:

@@ -27,21 +27,23 @@ def read_frame(header: Header, orientation: Orientation) -> Frame:
     """Decode a frame and turn it by `orientation`, which is one for the whole burst."""
     path = header.path
     with blaming(path), np.errstate(all="ignore"):  # garbled tags give NaN, which the checks then refuse
-        sensor = read_sensor(path)
+        sensor = read_sensor(header)
         if sensor.counts.shape[1:] != header.size:
             raise FrameError(f"{path}: decodes to another size than its header gives. {libraw.DEVELOP_FIRST}")
         frame = _with_colour(_pack(path, sensor, orientation), sensor)
         exif = Exif(sensor.maker_tags | header.exif.tags, header.exif.gps)
         frame = replace(frame, exposure=exif.exposure, iso=exif.number(ISO), camera=replace(frame.camera, exif=exif))
-        if is_photo(path):  # already as bright as it is meant to be
-            return replace(frame, camera=replace(frame.camera, baseline_stops=0.0))
+        if sensor.baseline_stops is not None:
+            frame = replace(frame, camera=replace(frame.camera, baseline_stops=sensor.baseline_stops))
         return close_clip_gaps(_with_dng_facts(frame, dng.open_dng(path), orientation)) if is_dng(path) else frame
 
 
-def read_sensor(path: Path) -> Sensor:
+def read_sensor(header: Header) -> Sensor:
+    path = header.path
     if is_photo(path):
-        return read_photo.read_sensor(path)
-    sensor = dng.read_sensor(dng.open_dng(path)) if is_dng(path) else libraw.read_sensor(path)
+        sensor = read_photo.read_sensor(path)
+    else:
+        sensor = dng.read_sensor(dng.open_dng(path)) if is_dng(path) else libraw.read_sensor(path, header.exif)
     is_in_order = 0 <= sensor.black_dn.min() <= sensor.black_dn.max() < sensor.clip_dn <= 65535
     if not is_in_order or len(sensor.black_dn) not in (1, len(sensor.counts)):
         raise FrameError(f"{path}: is damaged (its black and white levels make no sense). {COPY_AGAIN}")
@@ -109,7 +111,7 @@ def _with_colour(frame: Frame, sensor: Sensor) -> Frame:
     """Add the file's white balance and matrix, or stand-ins where they are missing or make no sense."""
     if frame.colours is MONOCHROME:
         return frame
-    doubts = []
+    doubts = list(sensor.doubts)
     from_xyz = sensor.from_xyz if _is_sensible_matrix(sensor.from_xyz) else None
     balance = _sensible_balance(sensor.balance)
     if balance is None and from_xyz is not None:
@@ -147,8 +149,6 @@ def _mean_colour(frame: Frame) -> np.ndarray:
 
 def _with_dng_facts(frame: Frame, file: dng.Dng, orientation: Orientation) -> Frame:
     camera = frame.camera
-    if file.baseline_stops is not None:
-        camera = replace(camera, baseline_stops=file.baseline_stops)
     if frame.colours is not MONOCHROME and not camera.doubts:
         camera = replace(camera, dng_colour={code: file.tags[code] for code in dng.COLOUR_TAGS if code in file.tags})
     try:

@@ -62,7 +62,7 @@ def _preview(header: Header) -> Image.Image | None:
 
 
 def _decoded(header: Header) -> Image.Image:
-    sensor = read_sensor(header.path)
+    sensor = read_sensor(header)
     cell = 2 if sensor.pattern is None else len(sensor.pattern)
     step = cell * max(1, math.isqrt(math.prod(header.size)) // (256 * cell))
     counts = sensor.counts[len(sensor.counts) // 2, : header.size[0] // step * step, : header.size[1] // step * step]

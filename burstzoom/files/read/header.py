@@ -10,6 +10,7 @@ from burstzoom.files.read import cr3, libraw
 from burstzoom.files.read import photo as read_photo
 from burstzoom.files.read.dng import open_dng
 from burstzoom.files.read.exif import read_exif
+from burstzoom.files.read.foreign import foreign_fault
 from burstzoom.files.read.sensor import COPY_AGAIN, blaming, check_size
 
 
@@ -38,6 +39,8 @@ def read_header(path: Path) -> Header:
     with blaming(path):
         if not path.stat().st_size:
             raise FrameError(f"{path}: is empty. {COPY_AGAIN}")
+        if fault := foreign_fault(path):
+            raise FrameError(fault)
         exif = read_exif(path)
         if exif.is_own_result:
             raise OwnResultError(f"{path}: is a result of burstzoom, not a frame.")

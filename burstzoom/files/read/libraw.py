@@ -1,20 +1,22 @@
-"""Raw files through LibRaw. This is the only importer of rawpy."""
+"""Raw files through LibRaw."""
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import rawpy
+import tifffile
 from PIL import Image
 
 from burstzoom.core.errors import FrameError
-from burstzoom.core.exif import LENS_MODEL
+from burstzoom.core.exif import LENS_MODEL, Exif
 from burstzoom.core.geometry import Box
 from burstzoom.core.spaces import SRGB
 from burstzoom.core.tags import text
 from burstzoom.files.orientation import Orientation
+from burstzoom.files.read.makers import corrected
 from burstzoom.files.read.sensor import COPY_AGAIN, Sensor, check_size
 
 DEVELOP_FIRST = "Export the frames from a raw editor as 16-bit TIFF, and merge those."
@@ -39,7 +41,7 @@ def read_preview(path: Path) -> Image.Image | None:
     with _opened(path) as raw:
         try:
             preview = raw.extract_thumb()
-        except rawpy.LibRawError:
+        except (rawpy.LibRawError, NotImplementedError):  # the second for H.265 and JPEG XL
             return None
     return Image.open(io.BytesIO(preview.data)) if isinstance(preview.data, bytes) else Image.fromarray(preview.data)
 
@@ -50,7 +52,9 @@ def read_stored(path: Path) -> np.ndarray:
         return _channels_first(raw.raw_image).copy()
 
 
-def read_sensor(path: Path) -> Sensor:
+def read_sensor(path: Path, exif: Exif) -> Sensor:
+    if path.suffix.lower() == ".nef" and _holds_jpeg_xs(path):
+        raise FrameError(f"{path}: {_NO_DECODER['.nef']}")
     with _opened(path) as raw:
         raw.unpack()
         sizes, view = raw.sizes, _view(raw.sizes)
@@ -73,7 +77,19 @@ def read_sensor(path: Path) -> Sensor:
         balance = np.array(raw.camera_whitebalance[:3])
         clip_dn = min([white_dn, *limits_dn])
         maker_tags = {LENS_MODEL: text(raw.lens.model)} if raw.lens.model else {}
-        return Sensor(counts, pattern, black_dn, white_dn, clip_dn, balance, _from_xyz(raw), maker_tags)
+        sensor = Sensor(counts, pattern, black_dn, white_dn, clip_dn, balance, _from_xyz(raw), maker_tags)
+        return corrected(sensor, raw.raw_image[sizes.top_margin :, : sizes.left_margin], path, exif)
+
+
+def _holds_jpeg_xs(path: Path) -> bool:
+    """That is High Efficiency. LibRaw looks for it in four models only, and decodes the others' as if lossless."""
+    with suppress(Exception), tifffile.TiffFile(path) as file:  # a garbled file is left to LibRaw
+        for page in [file.pages.first, *(file.pages.first.pages or ())]:
+            for start in page.dataoffsets[:1]:
+                file.filehandle.seek(start)
+                if file.filehandle.read(4) == b"\xff\x10\xff\x50":
+                    return True
+    return False
 
 
 @contextmanager

@@ -26,6 +26,8 @@ class Sensor:
     balance: np.ndarray | None = None  # (3,) gains as the file gives them, sensible or not
     from_xyz: np.ndarray | None = None  # (3, 3), likewise
     maker_tags: Tags = field(default_factory=dict)  # Exif that the camera may have put only in its maker notes
+    baseline_stops: float | None = None  # the gain that shows it as bright as it was meant to be
+    doubts: tuple[str, ...] = ()
 
 
 def shift_pattern(pattern: np.ndarray, x: int, y: int) -> np.ndarray:

@@ -56,6 +56,7 @@ def write_dng(
 def unique_model(make: str, model: str) -> str:
     """The name by which editors look up a profile: the brand, once and without its company's form, and the model."""
     brand = re.sub(r"(?i)[ ,]+(corp|co\b|company|imaging|optical|camera|inc\b).*", "", make)
+    model = re.sub(r"(?<=\d)Mark(?=I)", " Mark ", re.sub(r"(?<=EOS R\d)m2$", " Mark II", model))
     is_branded = model.upper().startswith((f"{brand.upper()} ", "PENTAX ", "KODAK "))
     name = (model if is_branded else f"{brand} {model}").strip() or "Unknown camera"
     return re.sub("^(NIKON|SONY|FUJIFILM|OLYMPUS|PENTAX|KODAK|SAMSUNG)", lambda found: found[0].title(), name)

@@ -17,6 +17,27 @@ def test_lossless_jpeg_and_jpeg_xl_give_the_same_counts(tmp_path, compression):
     np.testing.assert_array_equal(load(path).window(), load(write_raw(tmp_path / "b.dng", COUNTS, {})).window())
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(2, 2), (3, 1)])
+@pytest.mark.parametrize("compression", [7, 52546])
+def test_interleaved_rows_and_columns_are_put_in_order(tmp_path, compression, rows, columns):
+    fields = np.block([[COUNTS[y::rows, x::columns] for x in range(columns)] for y in range(rows)])
+    data = imagecodecs.ljpeg_encode(fields) if compression == 7 else imagecodecs.jpegxl_encode(fields, lossless=True)
+    tags = {259: shorts(compression), dng.ROW_INTERLEAVE: shorts(rows), dng.COLUMN_INTERLEAVE: shorts(columns)}
+    frame = load(write_raw(tmp_path / "a.dng", fields, tags, encoded=bytes(data)))
+    np.testing.assert_allclose(unpack(frame)[0][0], mosaic(LIGHT), atol=ONE_COUNT)
+
+
+@pytest.mark.parametrize(("kind", "predictor"), [("f4", None), ("f4", 3), ("f2", 34894)])
+def test_floats_above_white_are_blown_and_darken_nothing(tmp_path, kind, predictor):
+    values = LIGHT.astype(kind)
+    values[5, 5], values[6, 6], values[7, 7] = 50, np.inf, np.nan
+    options = {"compression": 8, "predictor": predictor, "tile": (32, 48)} if predictor else {}
+    tags = [(dng.VERSION, "B", 4, (1, 4, 0, 0))]
+    tifffile.imwrite(tmp_path / "a.dng", values, photometric=dng.LINEAR_RAW, planarconfig=1, extratags=tags, **options)
+    expected = np.nan_to_num(values.clip(0, 1)).transpose(2, 0, 1)
+    np.testing.assert_allclose(unpack(load(tmp_path / "a.dng"))[0], expected, atol=1e-5)
+
+
 def test_linear_and_monochrome_frames(tmp_path):
     linear = load(write_raw(tmp_path / "a.dng", expose(LIGHT), {}, None))
     assert linear.colours is FULL_COLOUR
