@@ -40,7 +40,7 @@ def view(
     corner = np.array(scene.shape[1::-1]) / 2 + shrink * np.array(shift_px) - turn @ fine / 2
     motion = np.c_[turn, corner].ravel().tolist()
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in scene.transpose(2, 0, 1))
-    moved = (plane.transform(fine.tolist(), Image.Transform.AFFINE, motion, kernel) for plane in planes)
+    moved = (plane.transform(tuple(fine.tolist()), Image.Transform.AFFINE, motion, kernel) for plane in planes)
     return np.dstack([np.asarray(plane.reduce(shrink)) for plane in moved])
 
 
