@@ -40,6 +40,7 @@ class Sums:
     clip: Tensor  # (B, 3, 1, 1)
     share: Tensor  # (B, 1, h, w): below 1 where the sums were scaled down to MOST_FRAMES
     noise: Tensor  # (B, 1, 1, 1): a sample's variance over its value, in a dark middle tone
+    exposure: Tensor | float = 1.0  # the patch's
 
     def misfit(self, image: Tensor) -> Tensor:
         """Aᵀ W (y − A x), with Bᵀ standing for Aᵀ. Where both clip, a brighter image fits no worse."""
@@ -118,16 +119,17 @@ def locate(group: Group, clip: Tensor) -> Samples:
     values = fetch(group.values)
     colours = fetch(group.colours) if group.colours.ndim == 5 else group.colours
 
-    # A clipped sample says "at least the clip level", unless shorter exposures know better.
+    # A clipped sample says "at least the clip level". In a longer exposure it only fills in where nothing else does.
     clip = clip[..., None]
+    longer = group.ceiling < PEER_CEILING * clip
     clipped = (values - group.ceiling).sign_().add_(1).clamp_(max=1)  # comparisons are several times slower
-    dropped = -0.999 * (group.ceiling < PEER_CEILING * clip)
-    weights = clipped.amax(2, keepdim=True).mul_(dropped).add_(1).mul_(inside).mul_(group.trust)
+    weights = clipped.amax(2, keepdim=True).mul_(-0.999 * longer).add_(1).mul_(inside).mul_(group.trust)
 
     steps = offsets.mul_(4).detach().round()
     offsets = offsets.sub_(steps)
     x, y = steps.add_(4 * quads + RIM).int().split(1, -3)
-    return Samples(values.lerp_(clip, clipped), colours, weights, x.add(y, alpha=4 * width + 2 * RIM).long(), offsets)
+    values.lerp_(group.ceiling.where(longer, clip), clipped)
+    return Samples(values, colours, weights, x.add(y, alpha=4 * width + 2 * RIM).long(), offsets)
 
 
 def accumulate(patch: Patch) -> Sums:
@@ -160,7 +162,8 @@ def accumulate(patch: Patch) -> Sums:
         totals = [each[:, 1:2].repeat(1, 3, 1, 1) for each in totals]
     weight, offset_x, offset_y, value = totals
     noise = typical_variance(patch.shot, patch.read) / DARK_TONE
-    return Sums(weight, value.mul_(patch.balance), offset_x, offset_y, patch.clip * patch.balance, share, noise)
+    clip = patch.clip * patch.balance
+    return Sums(weight, value.mul_(patch.balance), offset_x, offset_y, clip, share, noise, patch.exposure)
 
 
 def _deal(sites: Sequence[Tensor], colours: Tensor) -> Tensor:

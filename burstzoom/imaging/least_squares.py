@@ -44,7 +44,7 @@ def solve_linear(sums: Sums) -> Solution:
     """Colour is a local mean of what a first luma leaves. Then luma descends ½‖y − Ax‖²_W + ⅛λ‖∇luma‖²."""
     pixel_weight, pixel_value = pool(sums.weight, 2), pool(sums.value, 2)
     level, coverage = local_mean(pixel_value, pixel_weight, 2)
-    grey, coarse_tint = level.mean(1, keepdim=True), tint_of(level, 1.2 * sums.noise + 1e-4)
+    grey, coarse_tint = level.mean(1, keepdim=True), tint_of(level, (1.2 * sums.noise + 1e-4) / sums.exposure)
     backdrop, tint = enlarge(level, 4), enlarge(coarse_tint, 4)
 
     tinted, squared = sums.weight * tint, tint.square()

@@ -3,6 +3,7 @@
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from burstzoom.imaging.filters import pool
@@ -30,11 +31,21 @@ class Noise(NamedTuple):
         return Noise(self.shot * gain, self.read * gain**2)
 
     def plus(self, other: "Noise") -> "Noise":
-        return Noise(self.shot + other.shot, self.read + other.read)
+        return type(self)(self.shot + other.shot, self.read + other.read)
 
     @property
     def typical(self) -> float:
         return typical_variance(*self)
+
+
+class NoiseMap(Noise):
+    """Noise whose terms are images. They are halved until they fit the signal."""
+
+    def variance(self, signal: Tensor) -> Tensor:
+        terms = torch.stack([torch.as_tensor(each) for each in self])
+        while terms.shape[-2:].numel() > signal.shape[-2:].numel():
+            terms = pool(terms, 2)
+        return Noise(*terms).variance(signal)
 
 
 def spatial_variances(planes: Tensor) -> tuple[Tensor, Tensor]:

@@ -31,3 +31,6 @@ class Patch:
     clip: Tensor  # (B, 1, 1, 1): no frame tells values above this apart
     floored: Tensor  # (B, 1, 1, 1): 1 where the camera cut off the noise below black
     monochrome: bool = False
+    # (B, 1, h, w) in a bracket: `shot`, `read` and the weights hold for values times this, so that shadows and
+    # highlights each look like an ordinary burst at the exposure that suits them.
+    exposure: Tensor | float = 1.0

@@ -31,13 +31,13 @@ class Context(NamedTuple):
 @torch.no_grad()
 def describe(solution: Solution, sums: Sums, patch: Patch) -> Context:
     """Corrections are in units of the local contrast. So they serve any brightness, and vanish where all is flat."""
-    level = solution.level.clamp(min=0)
-    variance = patch.balance * (patch.shot * level + patch.balance * patch.read)
+    level, exposure = solution.level.clamp(min=0), sums.exposure
+    variance = patch.balance * (patch.shot * level + patch.balance * patch.read / exposure) / exposure
     sigma = (variance * sums.share / (4 * solution.coverage + 0.1)).sqrt()
     detail = solution.image - solution.backdrop
     contrast = blur(pool(sum_colours(detail).square_(), 4), 2) / 9
     expected = 0.03 * (blur(level.mean(1, keepdim=True)) * contrast).sqrt()  # between what is there and what is usual
-    unit = (expected + blur(sigma.square().mean(1, keepdim=True)) + 1e-10).sqrt()
+    unit = (expected + blur(sigma.square().mean(1, keepdim=True)) + 1e-10 / exposure**2).sqrt()
     grey = level.mean(1, keepdim=True) + unit
     saturated = pool(torch.addcmul(sums.value, sums.weight, sums.clip, value=-0.96).relu_(), 4)
     near = blur(solution.level, 3)
@@ -49,7 +49,7 @@ def describe(solution: Solution, sums: Sums, patch: Patch) -> Context:
         "clipped share": saturated / (0.04 * sums.clip * solution.coverage + 1e-3),
         "coverage": (solution.coverage + 0.01).log() / 2,
         "unit over brightness (1)": (unit / grey).log() / 2 + 1,
-        "unit (1)": unit.log() / 4 + 1,
+        "unit (1)": (unit * exposure).log() / 4 + 1,
         "contrast over unit (1)": (contrast / unit.square() + 0.01).log() / 3,
         "small blotches": 3 * torch.tanh((solution.level - near) / unit),  # too coarse to show in the detail
         "large blotches": 3 * torch.tanh((near - far) / unit),

@@ -1,35 +1,52 @@
 """The images that frames are aligned and compared by: free of the mosaic, and nearly free of aliasing."""
 
-from functools import cached_property
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from burstzoom.core.geometry import Box
-from burstzoom.imaging.filters import blur, halve, interleave, pad, pool, smooth
+from burstzoom.imaging.filters import blur, halve, interleave, pad, pool, repeat, smooth
+from burstzoom.imaging.warp import enlarge_flow, warp
+from burstzoom.plan.layers import FULL_TRUST, Layer
 from burstzoom.plan.motion.aligner import Aligner
 from burstzoom.plan.motion.global_motion import Cells
+from burstzoom.plan.motion.lucas_kanade import BLOCK
 from burstzoom.plan.source import Source
 from burstzoom.runtime.bands import by_bands, widened
 
 
 class Template:
-    """An area of the reference, clipped at `ceiling` as a frame of some exposure would be."""
+    """An area of the reference's view, clipped at `ceiling` as a frame of some exposure would be."""
 
-    def __init__(self, reference: Source, area: Box, ceiling: float) -> None:
-        self.reference, self.ceiling = reference, ceiling
+    def __init__(self, images: Sequence[Tensor], area: Box, ceiling: float, planes: int) -> None:
+        self.area, self.ceiling, self.planes = area, ceiling, planes
+        smoothed, self.colour, self.texture = images
+        self.aligner = Aligner(smoothed, Cells(area.x, area.y, 1, area.height, area.width), planes)
+
+    @classmethod
+    def of(cls, reference: Source, area: Box, ceiling: float) -> "Template":
+        return cls(_images(reference, area, 1, ceiling), area, ceiling, len(reference.frame.colours))
+
+    def renewed(self, layer: Layer, ceiling: float) -> "Template":
+        """Redrawn from another frame where that is trusted, so that it can serve exposures far from the reference's."""
+        area, device = self.area, self.colour.device
+        smoothed, colour, texture = _images(layer.source, layer.source.area._replace(x=0, y=0), layer.gain, ceiling)
+        trust = torch.from_numpy(layer.trust).to(device) / FULL_TRUST
+        flow = enlarge_flow(torch.from_numpy(layer.flow).to(device), BLOCK)[:, BLOCK:, BLOCK:]
+        flow += flow.new_tensor(area[:2])[:, None, None]
 
         def band(rows: slice) -> list[Tensor]:
-            wide, inner = widened(rows, 4, area.height)
-            cut = slice(area.y + wide.start, area.y + wide.stop), area.columns
-            values, colours = reference.values(*cut).clamp_(max=ceiling), reference.colours(*cut)
-            smoothed = smooth(grey_mosaic(values, colours))[2 * inner.start : 2 * inner.stop]
-            gap = reference.frame.colours.shape[-1]
-            return [smoothed, mean_colour(values, colours)[:, _halved(inner)], texture(values, gap)[_halved(inner)]]
+            size = 2 * (rows.stop - rows.start), 2 * area.width
+            shift = 2 * (repeat(flow[:, rows], 2, size) + flow.new_tensor([0, rows.start])[:, None, None])
+            new = warp(smoothed[None, None], shift[None], "bicubic")[0, 0]
+            old = self.aligner.levels[0].smoothed[2 * rows.start : 2 * rows.stop].clamp(max=ceiling)
+            return [old.lerp_(new, repeat(trust[_halved(rows)], 4, size))]
 
-        smoothed, self.colour, self.texture = by_bands(band, area.height, area.width, reference.device)
-        cells = Cells(area.x, area.y, 1, area.height, area.width)
-        self.aligner = Aligner(smoothed, cells, len(reference.frame.colours))
+        old = torch.cat([self.colour.clamp(max=ceiling), self.texture[None]])
+        coarse = old.lerp_(self.aligner.warp(torch.cat([colour, texture[None]]), layer.motion), trust)
+        images = *by_bands(band, area.height, area.width, device), coarse[:3], coarse[3]
+        return Template(images, area, ceiling, self.planes)
 
     def guide(self, source: Source, gain: float) -> list[Tensor]:
         """All of another frame, at the reference's exposure: luma for each quad, and colour for each 2×2 quads."""
@@ -42,12 +59,19 @@ class Template:
 
         return by_bands(band, height, width, source.device)
 
-    @cached_property
-    def headroom(self) -> Tensor | float:
-        """Fades a longer exposure out before it clips. Dropping clipped samples alone would bias the rest."""
-        if self.ceiling >= self.reference.white:
-            return 1.0
-        return ((0.97 - blur(self.colour).amax(0) / self.ceiling) / 0.12).clamp(0.02, 1)
+
+def _images(source: Source, area: Box, gain: float, ceiling: float) -> list[Tensor]:
+    """The smoothed mosaic, and the colour and the texture of each 2×2 quads."""
+
+    def band(rows: slice) -> list[Tensor]:
+        wide, inner = widened(rows, 4, area.height)
+        cut = slice(area.y + wide.start, area.y + wide.stop), area.columns
+        values, colours = source.values(*cut, gain).clamp_(max=ceiling), source.colours(*cut)
+        smoothed = smooth(grey_mosaic(values, colours))[2 * inner.start : 2 * inner.stop]
+        gap = source.frame.colours.shape[-1]
+        return [smoothed, mean_colour(values, colours)[:, _halved(inner)], texture(values, gap)[_halved(inner)]]
+
+    return by_bands(band, area.height, area.width, source.device)
 
 
 def _halved(rows: slice) -> slice:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor
 
 from burstzoom.core.geometry import Box
 from burstzoom.imaging.filters import enlarge
-from burstzoom.imaging.noise import Noise
+from burstzoom.imaging.formation import PEER_CEILING
+from burstzoom.imaging.noise import DARK_TONE, Noise
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.warp import enlarge_flow
 from burstzoom.plan.motion.aligner import Motion
@@ -20,6 +22,7 @@ from burstzoom.plan.source import Source
 CPU_GROUP_QUADS, GPU_GROUP_QUADS = 2**17, 2**22  # summed over a group's frames
 FULL_TRUST = 255
 FLOW_STEPS = 1024  # to a quad
+HEAVIEST = 4  # the longest exposure over the reference's in the brackets that the networks were trained on
 NEAR_CEILING = 0.998  # rounding must not hide that a sample clipped
 
 
@@ -27,10 +30,17 @@ NEAR_CEILING = 0.998  # rounding must not hide that a sample clipped
 class Layer:
     source: Source
     gain: float  # its exposure over the reference's
+    noise: Noise  # at the reference's exposure
     weight: float  # the reference's noise variance over its own
     motion: Motion
     flow: np.ndarray  # (2, h, w): the motion in quads, for each block of the aligned area and of a ring around it
     trust: np.ndarray  # (h, w) uint8, for each 2×2 quads of the aligned area
+    fade: np.ndarray | None = None  # like `trust`, but from 0 to 1: in a bracket, a further factor on the weight
+
+    @property
+    def ceiling(self) -> float:
+        """The value at which it clips, at the reference's exposure."""
+        return self.source.white / self.gain
 
     def moved(self, motion: Motion, blocks: Cells) -> "Layer":
         return replace(self, motion=motion, flow=motion.flow(blocks, self.source.device).cpu().numpy())
@@ -48,9 +58,19 @@ class Stack:
         return Cells(self.area.x, self.area.y, 1, self.area.height, self.area.width).coarser(BLOCK)
 
     @property
+    def is_bracket(self) -> bool:
+        return self.layers[0].fade is not None
+
+    @property
+    def is_wide_bracket(self) -> bool:
+        """Whether one exposure so outweighs the others that they cannot vouch for each other's motion."""
+        gains = [layer.gain for layer in self.layers]
+        return max(gains) > 1.25 * HEAVIEST * min(gains)
+
+    @property
     def clip_level(self) -> float:
         """The reference's own, unless shorter exposures reach clearly further."""
-        own, furthest = self.layers[0].source.white, max(layer.source.white / layer.gain for layer in self.layers)
+        own, furthest = self.layers[0].ceiling, max(layer.ceiling for layer in self.layers)
         return furthest if furthest > 1.25 * own else own
 
     def cut(self, window: Box, *, every_frame: bool = False) -> Patch:
@@ -64,7 +84,9 @@ class Stack:
         balance, shot, read, clip, floored = on_device.split([3, 1, 1, 1, 1], 1)
         quads = CPU_GROUP_QUADS if reference.device.type == "cpu" else GPU_GROUP_QUADS
         groups = _Groups(self, window, max(1, quads // (window.height * window.width)), every_frame)
-        return Patch(groups, (window.height, window.width), balance, shot, read, clip, floored, reference.monochrome)
+        exposure = 1 / groups.per_quad(1 / groups.exposure[None], 2, enlarge) if self.is_bracket else 1.0
+        size = window.height, window.width
+        return Patch(groups, size, balance, shot, read, clip, floored, reference.monochrome, exposure)
 
 
 @dataclass(frozen=True)
@@ -76,6 +98,13 @@ class _Groups:
     size: int
     every_frame: bool
 
+    @cached_property
+    def exposure(self) -> np.ndarray:
+        """Near that of the frame which counts most, around each 2×2 quads of a bracket. See `Patch.exposure`."""
+        lights = (self._trust(layer) * (self.stack.noise.shot / layer.noise.shot) for layer in self.stack.layers)
+        most = reduce(np.maximum, lights)
+        return most / most.clip(1, HEAVIEST)
+
     def __iter__(self) -> Iterator[Group]:
         layers = [layer for layer in self.stack.layers if self.every_frame or self._around(layer.trust, 2).any()]
         for first in range(0, len(layers), self.size):
@@ -83,9 +112,7 @@ class _Groups:
 
     def _group(self, layers: Sequence[Layer]) -> Group:
         window, area, frame = self.window, self.stack.area, layers[0].source.area
-        device = layers[0].source.device
         flows = np.stack([self._around(layer.flow, BLOCK, ringed=True) for layer in layers])
-        trusts = np.stack([self._around(layer.trust, 2) for layer in layers])
 
         # One size of window for the group, each placed on what its frame saw of the tile.
         corner, limit = np.array([area.x + window.x, area.y + window.y]), np.array([frame.width, frame.height])
@@ -98,28 +125,47 @@ class _Groups:
         colours = layers[0].source.colours(*cuts[0])
         if colours.shape[-2:] != (1, 1):
             colours = torch.stack([layer.source.colours(*cut) for layer, cut in zip(layers, cuts)])[None]
-
-        def upload(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array.astype(np.float32)).to(device, non_blocking=True)[None]
-
-        def per_quad(coarse: np.ndarray, side: int, interpolate: Callable[[Tensor, int], Tensor]) -> Tensor:
-            top, left = side + window.y % side, side + window.x % side
-            return interpolate(upload(coarse), side)[..., top : top + window.height, left : left + window.width]
-
-        weights = np.array([layer.weight / FULL_TRUST for layer in layers], np.float32)
-        ceilings = np.array([NEAR_CEILING * layer.source.white / layer.gain for layer in layers])
+        ceilings = np.array([NEAR_CEILING * layer.ceiling for layer in layers])
+        if layers[0] is self.stack.layers[0] and ceilings[0] < PEER_CEILING * self.stack.clip_level:
+            _whiten(values[0], layers[0].source, cuts[0])
         # In steps that float32 holds exactly and that never tie, so that every tile puts a sample in the same cell.
-        flow = per_quad(flows, BLOCK, enlarge_flow).mul(FLOW_STEPS).floor_().add_(0.5).div_(FLOW_STEPS)
+        flow = self.per_quad(flows, BLOCK, enlarge_flow).mul(FLOW_STEPS).floor_().add_(0.5).div_(FLOW_STEPS)
         return Group(
             values[None],
             colours,
-            flow.add_(upload((corner - origins)[..., None, None])),
-            per_quad(trusts[:, None] * weights[:, None, None, None], 2, enlarge),
-            upload(ceilings.reshape(-1, 1, 1, 1)),
+            flow.add_(self._upload((corner - origins)[..., None, None])),
+            self.per_quad(np.stack([self._weights(layer) for layer in layers])[:, None], 2, enlarge),
+            self._upload(ceilings.reshape(-1, 1, 1, 1)),
         )
+
+    def per_quad(self, coarse: np.ndarray, side: int, interpolate: Callable[[Tensor, int], Tensor]) -> Tensor:
+        top, left = side + self.window.y % side, side + self.window.x % side
+        return interpolate(self._upload(coarse), side)[..., top:, left:][..., : self.window.height, : self.window.width]
+
+    def _upload(self, array: np.ndarray) -> Tensor:
+        device = self.stack.layers[0].source.device
+        return torch.from_numpy(array.astype(np.float32)).to(device, non_blocking=True)[None]
+
+    def _trust(self, layer: Layer) -> np.ndarray:
+        trust = self._around(layer.trust, 2) / np.float32(FULL_TRUST)
+        return trust if layer.fade is None else trust * self._around(layer.fade, 2)
+
+    def _weights(self, layer: Layer) -> np.ndarray:
+        if not self.stack.is_bracket:
+            return self._around(layer.trust, 2) * np.float32(layer.weight / FULL_TRUST)
+        variance = (DARK_TONE * layer.noise.shot + layer.noise.read * self.exposure) * self.exposure
+        return self._trust(layer) * self.stack.noise.typical / variance
 
     def _around(self, cells: np.ndarray, side: int, *, ringed: bool = False) -> np.ndarray:
         """The cells under the window, and one more all round."""
         for axis, span in ((-2, self.window.rows), (-1, self.window.columns)):
             cells = cells.take(np.arange(span.start // side - 1, -(-span.stop // side) + 1) + ringed, axis, mode="clip")
         return cells
+
+
+def _whiten(values: Tensor, source: Source, cut: tuple[slice, slice]) -> None:
+    """Where no shorter exposure covers what the reference blew out, that must be neutral, not pink."""
+    balance = torch.tensor(source.frame.balance).to(source.device, non_blocking=True)
+    whites = source.white * (balance.min() / balance)[source.colours(*cut)]
+    blown = (values.minimum(whites) >= NEAR_CEILING * source.white).any(0)
+    values.copy_(values.minimum(whites).where(blown, values))

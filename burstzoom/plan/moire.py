@@ -39,7 +39,7 @@ def restore_patterns(stack: Stack) -> Stack:
     """Where moiré explains how the frames differ, they follow the global motion, and those that fit it are trusted."""
     layers, device = stack.layers, stack.layers[0].source.device
     mixed_planes = layers[0].source.frame.colours.shape[-1] > 1  # as on X-Trans
-    if len(layers) < FEWEST_FRAMES or mixed_planes:
+    if len(layers) < FEWEST_FRAMES or mixed_planes or stack.is_wide_bracket:
         return stack
     lost = reduce(torch.add, map(_lost, layers)) / len(layers)
     likely = min(MOST_LEFT, left_by_chance(LIKELY, len(layers)))

@@ -8,10 +8,19 @@ import torch
 from burstzoom.imaging.filters import blur, dilate, pool
 from burstzoom.imaging.noise import WINDOW, Noise, fit_noise, spatial_variances
 from burstzoom.plan.motion.lucas_kanade import Comparison, Level
-from burstzoom.plan.source import Source
+from burstzoom.plan.source import Source, rough_exposures
 
 STRIPS, STRIP_WINDOWS = 16, 2
 PLAINEST = 0.3  # the share of windows, those with the least detail, on which frames' differences are measured
+
+
+def first_noise(sources: Sequence[Source], given: Source) -> tuple[Noise, bool]:
+    """The noise at `given`'s ISO, and whether it is floored. One frame of a bracket may be all black or all white."""
+    stops = np.log2(rough_exposures(sources))
+    rounded = (stops - stops[sources.index(given)]).round()
+    one_each = {stop: each for stop, each in zip(rounded, sources) if each.frame.iso == given.frame.iso} | {0: given}
+    floored = is_floored(one_each[min(one_each)])
+    return noise_of_frame(given, floored, [each for stop, each in one_each.items() if stop]), floored
 
 
 def is_floored(source: Source) -> bool:
@@ -21,10 +30,11 @@ def is_floored(source: Source) -> bool:
     return bool((values.abs() < 0.6 * one_count).sum() > 4 * (values < -0.6 * one_count).sum() + 4)
 
 
-def noise_of_frame(source: Source, floored: bool) -> Noise:
+def noise_of_frame(source: Source, floored: bool, others: Sequence[Source] = ()) -> Noise:
     """An upper bound, since the finest detail passes for noise; but too low for frames that were developed."""
     period = source.frame.colours.shape[-1]
-    windows = [spatial_variances(source.values(rows)[:, ::period, ::period]) for rows in _strips(source)]
+    strips = (each.values(rows) for each in (source, *others) for rows in _strips(source))
+    windows = [spatial_variances(each[:, ::period, ::period]) for each in strips]
     means, variances = (torch.cat([part.flatten() for part in each]).cpu().numpy() for each in zip(*windows))
     unclipped = means < 0.8 * source.white
     return _with_rounding(fit_noise(means[unclipped], variances[unclipped], floored=floored), source)

@@ -17,7 +17,7 @@ from burstzoom.plan.layers import Layer, Stack
 from burstzoom.plan.moire import restore_patterns
 from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.motion.coarse import Match
-from burstzoom.plan.noise_level import is_floored, noise_at_iso, noise_of_frame
+from burstzoom.plan.noise_level import first_noise, noise_at_iso
 from burstzoom.plan.refine import refine
 from burstzoom.plan.register import register
 from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE, ContactSheet, choose_reference, make_thumbnail
@@ -92,8 +92,7 @@ def plan_merge(
     progress.advance("Aligning", 0, len(frames))
     sources = [Source(frame, device) for frame in frames]
     given = sources[reference or 0]
-    floored = is_floored(given)
-    noise = noise_of_frame(given, floored)
+    noise, floored = first_noise(sources, given)
     sources = repair_defects(sources, noise)
     thumbnails = in_parallel(lambda each: make_thumbnail(each, noise_at_iso(noise, given, each)), sources, device)
     choice = _choose(ContactSheet(sources, list(thumbnails)), reference, crop)

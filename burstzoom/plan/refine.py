@@ -20,7 +20,7 @@ REFINED_QUADS = 2**17  # a larger area has so many blocks that the first alignme
 def refine(stack: Stack, rounds: int = 2) -> Stack:
     """Gauss-Newton steps on every frame's motion against the least-squares image of them all."""
     area, blocks = stack.area, stack.blocks
-    if area.height * area.width > REFINED_QUADS or len(stack.layers) < 3:
+    if area.height * area.width > REFINED_QUADS or len(stack.layers) < 3 or stack.is_wide_bracket:
         return stack
     for _ in range(rounds):
         patch = stack.cut(Box(0, 0, area.width, area.height), every_frame=True)

@@ -1,6 +1,8 @@
 """From frames to layers: align each to the reference, measure the noise, and find how far each can be trusted."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,15 +10,17 @@ from torch import Tensor
 
 from burstzoom.core.geometry import Box
 from burstzoom.core.progress import Progress
+from burstzoom.imaging.filters import dilate, pool
 from burstzoom.imaging.formation import PEER_CEILING
 from burstzoom.imaging.noise import Noise
+from burstzoom.plan.bracket import BLACK_ERROR, caution, climb, cover, headroom, ladders, peaks
 from burstzoom.plan.guide import Template
 from burstzoom.plan.layers import FULL_TRUST, Layer
 from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.motion.coarse import Match
 from burstzoom.plan.motion.lucas_kanade import Comparison
 from burstzoom.plan.noise_level import noise_at_iso, noise_of_burst
-from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE
+from burstzoom.plan.selection import ALIKE, DIRECT_STOPS, SAME_EXPOSURE
 from burstzoom.plan.source import Source
 from burstzoom.plan.trust import TrustModel
 from burstzoom.runtime.workers import in_parallel
@@ -32,57 +36,99 @@ def register(
 
     A frame of another scene gets no layer.
     """
-    reference, device = sources[0], sources[0].device
-    ceilings = _ceilings(sources, matches)
-    templates = {ceiling: Template(reference, area, ceiling) for ceiling in set(ceilings)}
-    own = templates[ceilings[0]]
-    finest = own.aligner.levels[0]
+    burst = _Registration(sources, matches, area, noise, progress)
+    burst.measure_noise(floored)
+    burst.add(burst.peers, burst.own, TrustModel(burst.own, burst.noise))
+    if burst.is_bracket:
+        burst.add_ladder(burst.longer)
+        burst.add_ladder(burst.shorter)
+        burst.keep_uncovered()
+    return [burst.layers.get(index) for index in range(len(sources))], burst.noise
 
-    def noise_of(index: int) -> Noise:
-        return noise_at_iso(noise, reference, sources[index]).times(1 / matches[index].gain)
 
-    def align(index: int) -> tuple[Motion, Comparison, Tensor]:
-        template = templates[ceilings[index]]
-        luma, colour = template.guide(sources[index], matches[index].gain)
-        return *template.aligner.align(luma, matches[index].motion, noise.plus(noise_of(index))), colour
+class _Registration:
+    def __init__(
+        self, sources: Sequence[Source], matches: Sequence[Match], area: Box, noise: Noise, progress: Progress
+    ) -> None:
+        self.sources, self.matches, self.noise, self.progress = sources, matches, noise, progress
+        self.device = sources[0].device
+        self.ceilings = [source.white / match.gain for source, match in zip(sources, matches)]
+        self.peers, self.longer, self.shorter = ladders(self.ceilings)
+        self.is_bracket = bool(self.longer or self.shorter)
+        self.own = Template.of(sources[0], area, self.ceilings[0])
+        self.layers: dict[int, Layer | None] = {}
+        self._aligned: dict[int, tuple[Motion, Comparison, Tensor]] = {}
 
-    peers = [index for index in range(1, len(sources)) if abs(np.log(matches[index].gain)) < np.log(SAME_EXPOSURE)]
-    likest = sorted(peers, key=lambda index: -matches[index].likeness)[:NOISE_FRAMES]
-    aligned = dict(zip(likest, in_parallel(align, likest, device)))
-    comparisons = [comparison for _, comparison, _ in aligned.values()]
-    noise = noise_of_burst(reference, noise, finest, own.colour.amax(0), comparisons, floored)
-    models = {
-        ceiling: TrustModel(each.aligner.levels[0], each.colour, each.texture, len(reference.frame.colours), noise)
-        for ceiling, each in templates.items()
-    }
+    def measure_noise(self, floored: bool) -> None:
+        equals = [index for index in self.peers[1:] if abs(np.log(self.matches[index].gain)) < np.log(SAME_EXPOSURE)]
+        likest, own = sorted(equals, key=lambda index: -self.matches[index].likeness)[:NOISE_FRAMES], self.own
+        self._aligned = dict(zip(likest, in_parallel(partial(self._align, own, self.noise), likest, self.device)))
+        comparisons, peak = [comparison for _, comparison, _ in self._aligned.values()], own.colour.amax(0)
+        self.noise = noise_of_burst(self.sources[0], self.noise, own.aligner.levels[0], peak, comparisons, floored)
 
-    def finish(index: int) -> Layer | None:
-        template, model = templates[ceilings[index]], models[ceilings[index]]
-        if index == 0:
-            motion, trust = Motion(matches[0].motion), torch.ones_like(own.texture)
-        else:
-            motion, comparison, colour = aligned.pop(index) if index in aligned else align(index)
-            colour = template.aligner.warp(colour, motion)
-            trust = model.trust(comparison, colour, motion.local, noise.plus(noise_of(index)))
+    def add(self, rung: list[int], template: Template, model: TrustModel, blown: Tensor | None = None) -> list[Layer]:
+        """`blown` is what only a shorter exposure can still show."""
+        for index, layer in zip(rung, in_parallel(partial(self._layer, template, model, blown), rung, self.device)):
+            self.layers[index] = layer
+            self.progress.advance("Aligning", len(self.layers), len(self.sources))
+        return [layer for index in rung if (layer := self.layers[index])]
+
+    def add_ladder(self, ladder: list[list[int]]) -> None:
+        """The template is redrawn only when it must be, since each step adds its own error and hides slow movement."""
+        template, noise, base, last = self.own, self.noise, None, None
+        for rung in ladder:
+            lowest, blown = min(self.ceilings[index] for index in rung), None
+            if abs(np.log2(lowest / (base.ceiling if base else self.own.ceiling))) > DIRECT_STOPS:
+                base = last
+            ceiling = min(lowest, base.ceiling if base else self.own.ceiling)
+            if ceiling != template.ceiling and base:
+                template, noise = climb(template, noise, base, ceiling)
+            elif ceiling != template.ceiling:
+                template = Template.of(self.sources[0], template.area, ceiling)
+            if lowest > self.own.ceiling:
+                blown = torch.from_numpy(1 - cover(self.layers.values())).to(self.device)
+            layers = self.add(rung, template, TrustModel(template, noise, BLACK_ERROR), blown)
+            last = max(layers, key=lambda layer: layer.trust.mean(), default=last)
+
+    def keep_uncovered(self) -> None:
+        """The reference fades out only where other frames take its place."""
+        reference = self.layers.pop(0)
+        assert reference and reference.fade is not None
+        self.layers[0] = replace(reference, fade=np.maximum(reference.fade, 1 - cover(self.layers.values())))
+
+    def _noise_of(self, index: int) -> Noise:
+        return noise_at_iso(self.noise, self.sources[0], self.sources[index]).times(1 / self.matches[index].gain)
+
+    def _align(self, template: Template, noise: Noise, index: int) -> tuple[Motion, Comparison, Tensor]:
+        luma, colour = template.guide(self.sources[index], self.matches[index].gain)
+        motion, comparison = template.aligner.align(luma, self.matches[index].motion, noise.plus(self._noise_of(index)))
+        return motion, comparison, template.aligner.warp(colour, motion)
+
+    def _layer(self, template: Template, model: TrustModel, blown: Tensor | None, index: int) -> Layer | None:
+        source, match, noise = self.sources[index], self.matches[index], self._noise_of(index)
+        motion, trust = Motion(match.motion), torch.ones_like(template.texture)
+        if index:
+            aligned = self._aligned.pop(index) if index in self._aligned else self._align(template, model.noise, index)
+            motion, comparison, colour = aligned
+        fade, clear = self._headrooms(index, motion, template)
+        if index:
+            trust = model.trust(comparison, colour, motion.local, model.noise.plus(noise), clear)
         detail = float((trust * model.detail).sum() / (model.detail.sum() + 1e-20))
-        if matches[index].likeness <= ALIKE and trust.mean() <= LEAST_AREA and detail <= LEAST_DETAIL:
+        if match.likeness <= ALIKE and trust.mean() <= LEAST_AREA and detail <= LEAST_DETAIL:
             return None
-        stored = (trust * (FULL_TRUST * template.headroom)).round_().byte().cpu().numpy()
-        flow, weight = motion.flow(finest.blocks, device).cpu().numpy(), noise.typical / noise_of(index).typical
-        return Layer(sources[index], matches[index].gain, weight, motion, flow, stored)
+        if blown is not None:  # where both are too bright to compare, this frame is all that there is
+            trust = trust.maximum(blown * (1 - clear) * (pool(comparison.inside, 2) > 0.99))
+        elif index not in self.peers:
+            fade = fade * caution(trust, model.noise.variance(model.brightness) / noise.variance(model.brightness))
+        flow = motion.flow(template.aligner.levels[0].blocks, self.device).cpu().numpy()
+        maps = (trust * FULL_TRUST).round_().byte().cpu().numpy(), fade.cpu().numpy() if self.is_bracket else None
+        return Layer(source, match.gain, noise, self.noise.typical / noise.typical, motion, flow, *maps)
 
-    layers = []
-    for each in in_parallel(finish, range(len(sources)), device):
-        layers.append(each)
-        progress.advance("Aligning", len(layers), len(sources))
-    return layers, noise
-
-
-def _ceilings(sources: Sequence[Source], matches: Sequence[Match]) -> list[float]:
-    """The level up to which each frame is compared with the reference. Frames of nearly one exposure share it."""
-    levels = [source.white / match.gain for source, match in zip(sources, matches)]
-    shared, lowest = {}, 0.0
-    for level in sorted(levels):
-        lowest = level if level > SAME_EXPOSURE * lowest else lowest
-        shared[level] = lowest if level < PEER_CEILING * levels[0] else levels[0]
-    return [shared[level] for level in levels]
+    def _headrooms(self, index: int, motion: Motion, template: Template) -> tuple[Tensor, Tensor]:
+        """Under the frame's own clip level, and well clear of the template's. They are 1 if no frame clips later."""
+        source, top, ones = self.sources[index], PEER_CEILING * max(self.ceilings), torch.ones_like(template.texture)
+        if not self.is_bracket or template.ceiling >= top:
+            return ones, ones
+        peak = peaks(source)
+        clear = 1 - dilate(dilate(1 - headroom(peak, template.ceiling * self.matches[index].gain, motion, template)))
+        return headroom(peak, source.white, motion, template) if self.ceilings[index] < top else ones, clear

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -15,13 +16,14 @@ from burstzoom.imaging.filters import blur, pad, pool, roughness
 from burstzoom.imaging.noise import Noise
 from burstzoom.plan.motion.coarse import LONGEST_SIDE, Match, Thumbnail, match
 from burstzoom.plan.motion.global_motion import GlobalMotion
-from burstzoom.plan.source import Source
+from burstzoom.plan.source import Source, rough_exposures
 from burstzoom.runtime.bands import ROW_MULTIPLE, by_bands
 from burstzoom.runtime.workers import in_parallel
 
 DETAIL_BLOCK = 8  # quads
 IN_FOCUS = 0.015  # the share of the picture by which sharpness is judged
 FOLLOW_REACH = 10  # thumbnail pixels by which a followed subject may stray in the frame
+DIRECT_STOPS = 2.3  # exposures this near share enough tones to be compared
 ALIKE = 0.5  # the likeness above which thumbnails show one scene
 SAME_EXPOSURE = 1.2  # the ratio of gains that flicker stays within
 
@@ -55,18 +57,25 @@ class ContactSheet:
     thumbnails: Sequence[Thumbnail]
 
     def matches(self, reference: int) -> list[Match]:
-        """Every frame against one. Gains are measured where that can be done, and taken from Exif where not."""
-        area = self.sources[0].area
-        still = GlobalMotion(area.height, area.width)
+        """Every frame against one. Those of a far exposure are reached through the nearest that is known to belong."""
+        stops = np.log2(rough_exposures(self.sources))
+        distances = abs(stops - stops[reference])
+        near = np.flatnonzero(distances <= DIRECT_STOPS).tolist()
+        found = dict(zip(near, in_parallel(partial(self.match, reference), near, self.sources[0].device)))
+        for index in distances.argsort(kind="stable")[len(near) :].tolist():
+            known = [each for each, match in found.items() if match.likeness > ALIKE]
+            via = min(known, key=lambda each: abs(stops[each] - stops[index]))
+            first, then = found[via], self.match(via, index)
+            found[index] = Match(first.motion.then(then.motion), first.gain * then.gain, then.likeness)
+        return [found[index] for index in range(len(stops))]
 
-        def against(index: int) -> Match:
-            if index == reference:
-                return Match(still, 1.0, 1.0)
-            ours, theirs = (self.sources[each].frame.exposure for each in (reference, index))
-            stated = theirs / ours if ours and theirs else 1.0
-            return match(self.thumbnails[reference], self.thumbnails[index], still, stated)
-
-        return list(in_parallel(against, range(len(self.sources)), self.sources[0].device))
+    def match(self, reference: int, index: int) -> Match:
+        """The gain is measured where that can be done, and taken from Exif where not."""
+        still = GlobalMotion(self.sources[0].area.height, self.sources[0].area.width)
+        if index == reference:
+            return Match(still, 1.0, 1.0)
+        ours, theirs = (self.sources[each].frame.exposure for each in (reference, index))
+        return match(self.thumbnails[reference], self.thumbnails[index], still, theirs / ours if ours and theirs else 1)
 
     def typical(self) -> tuple[int, list[Match]]:
         """A frame that most others resemble, and their matches with it."""
@@ -113,6 +122,11 @@ class ContactSheet:
 
 
 def choose_reference(gains: Mapping[int, float], sharpness: Sequence[float]) -> int:
-    """The sharpest of the frames in `gains`; in a bracket, of the shortest exposure, which has the highlights."""
-    shortest = min(gains.values())
-    return max((index for index, gain in gains.items() if gain < SAME_EXPOSURE * shortest), key=sharpness.__getitem__)
+    """The sharpest of the frames in `gains`.
+
+    In a bracket it is of the shortest exposure, which has the highlights, unless that is far below the middle one:
+    whatever moves comes from the reference alone, and would be noise.
+    """
+    darkest = float(np.median(np.log2(list(gains.values())))) - DIRECT_STOPS
+    shortest = min(gain for gain in gains.values() if math.log2(gain) > darkest)
+    return max((index for index in gains if 1 <= gains[index] / shortest < SAME_EXPOSURE), key=sharpness.__getitem__)

@@ -1,5 +1,6 @@
 """A frame's picture area as linear values on the device. Rows and columns count quads from that area's corner."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -86,3 +87,12 @@ class Source:
     def _levels(self) -> tuple[Tensor, Tensor]:
         black = torch.tensor(self.frame.black_dn, dtype=torch.float32, device=self.device)[:, None, None]
         return black, self.frame.white_dn - black
+
+
+def rough_exposures(sources: Sequence[Source]) -> list[float]:
+    """From Exif, or else from the brightness of a few rows, which is enough to put a bracket in order."""
+    stated = [source.frame.exposure for source in sources]
+    if all(stated):
+        return [each for each in stated if each]
+    rows = [slice(top, top + 1) for top in np.linspace(0, sources[0].area.height - 1, 16).astype(int)]
+    return [max(1e-6, float(torch.cat([source.values(each) for each in rows]).mean())) for source in sources]

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from burstzoom.imaging.filters import blur, differences, dilate, enlarge, pad, pool
 from burstzoom.imaging.noise import Noise
+from burstzoom.plan.guide import Template
 from burstzoom.plan.motion.local import breaks
-from burstzoom.plan.motion.lucas_kanade import Comparison, Level
+from burstzoom.plan.motion.lucas_kanade import Comparison
 
 # These were set on the simulated scenes that docs/benchmarks.md scores, not on real bursts.
 SLIP = 0.13  # quads of misalignment that count as one standard error
@@ -27,13 +28,15 @@ BLUR_LIMIT = 0.06  # a frame that lacks this share of the reference's detail cou
 
 
 class TrustModel:
-    """Holds what is known of the reference: its luma, its colour, and the variance between neighbouring samples."""
+    """What a template leads one to expect. A frame's black may be off by `black_error` times its read noise."""
 
-    def __init__(self, finest: Level, colour: Tensor, texture: Tensor, planes: int, noise: Noise) -> None:
+    def __init__(self, template: Template, noise: Noise, black_error: float = 0) -> None:
+        finest, colour, texture = template.aligner.levels[0], template.colour, template.texture
         luma, luma_share = finest.image, finest.noise_share
-        self.luma_share, self.colour_share, self.noise = luma_share, 1 / planes, noise
+        self.luma_share, self.colour_share, self.noise = luma_share, 1 / template.planes, noise
         self.colour, self.brightness = colour, pool(luma, 2)
         self.size = self.brightness.shape[0], self.brightness.shape[1]
+        self.black_variance = black_error**2 * noise.variance(0 * self.brightness) + 1e-14
         own_noise = noise.variance(self.brightness)
         slope = (blur(pool(_squared_slope(luma), 2)) - luma_share * own_noise).relu_()
         texture = blur(texture) - 1.6 * own_noise
@@ -48,11 +51,14 @@ class TrustModel:
             self.colour_scales.append((level, tolerance.minimum((MOST_COLOUR * darker).square())))
             colour, texture = pool(colour, 2), pool(texture, 2)
 
-    def trust(self, luma: Comparison, colour: Tensor, local: Tensor | None, noise: Noise) -> Tensor:
-        """`colour` is the frame's, warped onto the reference; `noise` is that of their difference."""
+    def trust(self, luma: Comparison, colour: Tensor, local: Tensor | None, noise: Noise, clear: Tensor) -> Tensor:
+        """`colour` is the frame's, warped onto the reference; `noise` is that of their difference.
+
+        Sharpness is compared where it is `clear` of clipping, which makes edges of its own.
+        """
         trust, near_motion = self._by_luma(luma, local, noise)
         trust = self._by_colour(trust, colour - self.colour, near_motion, noise)
-        return trust * enlarge(self._by_sharpness(luma, pool(trust, 2)), 2, self.size)
+        return trust * enlarge(self._by_sharpness(luma, pool(trust * clear, 2)), 2, self.size)
 
     def _by_luma(self, luma: Comparison, local: Tensor | None, noise: Noise) -> tuple[Tensor, Tensor]:
         """Also tells, from 0 to 1, what lies beside something moving. A difference there is seldom aliasing."""
@@ -61,7 +67,7 @@ class TrustModel:
             tolerance = tolerance * enlarge(_rigidity(local), 2, self.size)
             near_motion = enlarge(breaks(local, 1).float(), 2, self.size)
         squares = pool(luma.residual.square(), 2)
-        allowed = noise.variance(self.brightness) * self.luma_share + (SHADING * self.brightness).square() + 1e-14
+        allowed = noise.variance(self.brightness) * self.luma_share + self._offset(self.brightness, 0)
         near_motion = near_motion.maximum(blur(dilate(1 - _agreement(blur(squares / (allowed + tolerance))))))
         score = blur(squares / allowed.addcmul_(tolerance, 1 - LUMA_WITHHELD * near_motion))
         return _agreement(score.lerp_(dilate(score), 0.3)) * (pool(luma.inside, 2) > 0.99), near_motion
@@ -73,12 +79,16 @@ class TrustModel:
         """
         granted = 1 - COLOUR_WITHHELD * near_motion.mul_(2).clamp_(max=1)
         for scale, (level, tolerance) in enumerate(self.colour_scales):
-            allowed = noise.variance(level) * (0.14 * self.colour_share / 4**scale) + (SHADING * level).square() + 1e-14
+            allowed = noise.variance(level) * (0.14 * self.colour_share / 4**scale) + self._offset(level, scale)
             allowed.addcmul_(tolerance, pool(granted, 2**scale))
             errors = blur(pool(difference * trust, 2**scale)).square_().div_(allowed)
             agreement = _agreement(blur((errors[0] + errors[1] + errors[2]) / 2.5))
             trust *= enlarge(agreement, 2**scale, self.size) if scale else agreement
         return trust
+
+    def _offset(self, level: Tensor, scale: int) -> Tensor:
+        """The variance of what averaging does not lessen."""
+        return (SHADING * level).square() + pool(self.black_variance, 2**scale)
 
     def _by_sharpness(self, luma: Comparison, trust: Tensor) -> Tensor:
         """A blurred frame is of full use where there is no detail to lose, and of little where there is."""

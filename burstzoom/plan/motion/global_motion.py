@@ -51,6 +51,11 @@ class GlobalMotion:
     def plus(self, change: np.ndarray) -> "GlobalMotion":
         return replace(self, parameters=self.parameters + change)
 
+    def then(self, other: "GlobalMotion") -> "GlobalMotion":
+        """This motion followed by another: exact for the shift at the centre, and to first order for the rest."""
+        centre = np.array([self.width, self.height]) / 2 + self.parameters[:2]
+        return self.plus(np.concatenate([other.at(*centre), other.parameters[2:]]))
+
     def basis(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The flow that each parameter makes at the points: (8, 2, ...)."""
         u, v = np.broadcast_arrays(*self._centred(x, y))

@@ -1,0 +1,83 @@
+"""Frames of several exposures.
+
+Exposures far apart share few tones, and those are noise in the shorter one. So the frames form two *ladders*, of ever
+longer and of ever shorter exposures than the reference's, and a *rung* that is far from the reference is compared
+with one between them.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from burstzoom.imaging.formation import PEER_CEILING
+from burstzoom.imaging.noise import Noise, NoiseMap
+from burstzoom.plan.guide import Template
+from burstzoom.plan.layers import FULL_TRUST, Layer
+from burstzoom.plan.motion.aligner import Motion
+from burstzoom.plan.selection import SAME_EXPOSURE
+from burstzoom.plan.source import Source
+from burstzoom.runtime.bands import by_bands
+
+FADE_FROM = 0.85  # of the clip level
+BLACK_ERROR = 0.4  # of the read noise, by which cutting it off at black lifts a frame. A gain magnifies that
+SURE, UNSURE = 0.9, 0.3  # the trust at which a cleaner frame counts in full, and at which no more than the template
+
+
+def ladders(ceilings: Sequence[float]) -> tuple[list[int], list[list[int]], list[list[int]]]:
+    """The frames that clip about where the first does, and the rungs of longer and of shorter exposures."""
+    peers: list[int] = []
+    longer: list[list[int]] = []
+    shorter: list[list[int]] = []
+    distances = [max(each / ceilings[0], ceilings[0] / each) for each in ceilings]
+    for index in sorted(range(len(ceilings)), key=distances.__getitem__):
+        ladder = longer if ceilings[index] < ceilings[0] else shorter
+        if distances[index] * PEER_CEILING < 1:
+            peers.append(index)
+        elif ladder and distances[index] < SAME_EXPOSURE * distances[ladder[-1][0]]:
+            ladder[-1].append(index)
+        else:
+            ladder.append([index])
+    return sorted(peers), longer, shorter
+
+
+def climb(template: Template, noise: Noise, layer: Layer, ceiling: float) -> tuple[Template, Noise]:
+    """The template for the rung after `layer`'s, and its noise."""
+    trust = torch.from_numpy(layer.trust).to(template.colour.device) / FULL_TRUST
+    # What the template blew out, and the layer cannot vouch for, may be anything.
+    unknown = (template.colour.amax(0) > FADE_FROM * template.ceiling) * ceiling**2 * (ceiling > template.ceiling)
+    kept = (1 - trust).square()
+    terms = kept * noise.shot + trust * layer.noise.shot, kept * (noise.read + unknown) + trust * layer.noise.read
+    return template.renewed(layer, ceiling), NoiseMap._make(terms)
+
+
+def peaks(source: Source) -> Tensor:
+    """The brightest sample of each 2×2 quads: (1, h / 2, w / 2)."""
+
+    def band(rows: slice) -> list[Tensor]:
+        return [F.max_pool2d(source.values(rows).amax(0, keepdim=True), 2, ceil_mode=True)]
+
+    return by_bands(band, source.area.height, source.area.width, source.device)[0]
+
+
+def headroom(peak: Tensor, level: float, motion: Motion, template: Template) -> Tensor:
+    """Falls from 1 to 0 wherever a sample nears `level`. Dropping clipped samples alone would bias the rest."""
+    near = ((peak / level - FADE_FROM) / (1 - FADE_FROM)).clamp_(0, 1)
+    return (1 - 2 * template.aligner.warp(near, motion)[0]).relu_()
+
+
+def caution(trust: Tensor, advantage: Tensor) -> Tensor:
+    """A factor on the weight of a frame that has `advantage` times less noise than its template.
+
+    Even slight trust would let it outweigh the reference, ghosts and all.
+    """
+    return advantage.clamp(min=1) ** ((trust - SURE) / (SURE - UNSURE)).clamp_(-1, 0)
+
+
+def cover(layers: Iterable[Layer | None]) -> np.ndarray:
+    """How far any of the layers is both trusted and unclipped."""
+    shares = (each.trust * np.float32(2 / FULL_TRUST) * each.fade for each in layers if each and each.fade is not None)
+    return reduce(np.maximum, shares, np.zeros((), np.float32)).clip(max=1)
