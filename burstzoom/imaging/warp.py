@@ -35,7 +35,8 @@ def enlarge_flow(flow: Tensor, factor: int, size: tuple[int, int] | None = None)
     """Interpolate a flow, but not across its breaks: between two motions lies nothing that moves by their mean."""
     smooth = enlarge(flow, factor, size)
     # Asking a GPU whether there are any would cost more than it saves.
-    if flow.is_cpu and all(flow.diff(dim=axis).abs_().amax() < SMOOTH_QUADS / 2 for axis in (-1, -2)):
+    axes = (axis for axis in (-1, -2) if flow.shape[axis] > 1)
+    if flow.is_cpu and all(flow.diff(dim=axis).abs_().amax() < SMOOTH_QUADS / 2 for axis in axes):
         return smooth
     stepped = repeat(flow, factor, (smooth.shape[-2], smooth.shape[-1]))
     x, y = (smooth - stepped).abs_().split(1, -3)

@@ -9,3 +9,8 @@ def test_a_flow_is_not_interpolated_across_a_break():
     flow[0, :, 3:] = 8
     assert enlarge_flow(flow, 4).unique().tolist() == [0, 8]
     torch.testing.assert_close(enlarge_flow(flow / 100, 4), enlarge(flow / 100, 4))
+
+
+def test_a_flow_may_be_one_block_high():
+    flow = torch.arange(3.0).expand(2, 1, 3) / 100
+    torch.testing.assert_close(enlarge_flow(flow, 4), enlarge(flow, 4))

@@ -1,8 +1,10 @@
-"""The paths that only large photographs take, on small frames."""
+"""The paths that only large photographs take, on small frames; and frames of odd shapes."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from bursts import disc_burst, leaves, look, merge, plan, psnr, shakes, shoot, shown, shrink
+from bursts import BLACK, disc_burst, leaves, look, merge, plan, psnr, shakes, shoot, shown, shrink
 
 from burstzoom.core.frame import BAYER
 from burstzoom.core.geometry import Box
@@ -57,3 +59,17 @@ def test_the_motion_is_nearly_as_good_without_refinement(monkeypatch):
     np.testing.assert_allclose([each.shift_px for each in plain.frames], shakes(5), atol=0.05)
     truth = shrink(look(leaves()), 2)
     assert psnr(merge(plain), truth) == pytest.approx(psnr(merge(refined), truth), abs=0.15)
+
+
+@pytest.mark.parametrize(("width", "height"), [(2000, 64), (64, 2000), (4000, 32), (32, 32)])
+def test_frames_of_any_shape_are_aligned(width, height):
+    scene = np.tile(np.concatenate([shrink(look(leaves(seed, 0.5)), 1) for seed in range(2)])[..., 1], (8, 26))
+    frames = []
+    for number in range(3):  # two pixels apart, so that the planes are alike
+        mosaic = BLACK + 10000 * scene[2 * number :, 2 * number :][:height, :width]
+        mosaic += np.random.default_rng(number).normal(0, 20, mosaic.shape)
+        counts = np.stack([mosaic[site // 2 :: 2, site % 2 :: 2] for site in range(4)]).astype(np.uint16)
+        frames.append(replace(shoot(leaves(), 1)[0], counts=counts, view=Box(0, 0, width, height)))
+    planned = plan(frames, reference=None)
+    shifts = np.array([each.shift_px for each in planned.frames])
+    np.testing.assert_allclose(shifts - shifts[0], [(0, 0), (-2, -2), (-4, -4)], atol=0.1)
