@@ -20,7 +20,7 @@ from burstzoom.plan.motion.coarse import Match
 from burstzoom.plan.noise_level import first_noise, noise_at_iso
 from burstzoom.plan.refine import refine
 from burstzoom.plan.register import register
-from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE, ContactSheet, choose_reference, make_thumbnail
+from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE, ContactSheet, make_thumbnail
 from burstzoom.plan.source import Source
 from burstzoom.runtime.workers import in_parallel, workers_only
 
@@ -114,13 +114,13 @@ def plan_merge(
 
 
 def _choose(sheet: ContactSheet, named: int | None, crop: Box | None) -> _Choice:
-    anchor, matches = sheet.typical() if named is None else (named, sheet.matches(named))
+    matches = sheet.typical() if named is None else sheet.matches(named)
     regions = _carry(crop, sheet, matches, named or 0)
     within = [_quads(region, sheet.sources[0], 0) for region in regions]
     sharpness = [sheet.sharpness(index, each.gain, within[index]) for index, each in enumerate(matches)]
     gains = {index: each.gain for index, each in enumerate(matches) if each.likeness > ALIKE}
-    chosen = choose_reference(gains, sharpness) if named is None else named
-    return _Choice(chosen, regions[chosen], matches if chosen == anchor else sheet.matches(chosen), sharpness)
+    chosen = sheet.sound_reference(gains, sharpness) if named is None else named
+    return _Choice(chosen, regions[chosen], sheet.matches(chosen), sharpness)
 
 
 def _best(choice: _Choice, keep: int | None) -> list[int]:

@@ -101,7 +101,8 @@ class _Registration:
 
     def _align(self, template: Template, noise: Noise, index: int) -> tuple[Motion, Comparison, Tensor]:
         luma, colour = template.guide(self.sources[index], self.matches[index].gain)
-        motion, comparison = template.aligner.align(luma, self.matches[index].motion, noise.plus(self._noise_of(index)))
+        noise, black_error = noise.plus(self._noise_of(index)), BLACK_ERROR * (index not in self.peers)
+        motion, comparison = template.aligner.align(luma, self.matches[index].motion, noise, black_error)
         return motion, comparison, template.aligner.warp(colour, motion)
 
     def _layer(self, template: Template, model: TrustModel, blown: Tensor | None, index: int) -> Layer | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 
@@ -14,15 +14,16 @@ from torch.nn import functional as F
 from burstzoom.core.geometry import Box
 from burstzoom.imaging.filters import blur, pad, pool, roughness
 from burstzoom.imaging.noise import Noise
-from burstzoom.plan.motion.coarse import LONGEST_SIDE, Match, Thumbnail, match
+from burstzoom.plan.damage import VOTERS, is_damaged
+from burstzoom.plan.motion.coarse import DETAIL_BLOCK, LONGEST_SIDE, Match, Thumbnail, match
 from burstzoom.plan.motion.global_motion import GlobalMotion
 from burstzoom.plan.source import Source, rough_exposures
 from burstzoom.runtime.bands import ROW_MULTIPLE, by_bands
 from burstzoom.runtime.workers import in_parallel
 
-DETAIL_BLOCK = 8  # quads
 IN_FOCUS = 0.015  # the share of the picture by which sharpness is judged
 FOLLOW_REACH = 10  # thumbnail pixels by which a followed subject may stray in the frame
+MOST_CANDIDATES = 12  # if so many seem damaged, it is the scene
 DIRECT_STOPS = 2.3  # exposures this near share enough tones to be compared
 ALIKE = 0.5  # the likeness above which thumbnails show one scene
 SAME_EXPOSURE = 1.2  # the ratio of gains that flicker stays within
@@ -55,6 +56,7 @@ def make_thumbnail(source: Source, noise: Noise) -> Thumbnail:
 class ContactSheet:
     sources: Sequence[Source]
     thumbnails: Sequence[Thumbnail]
+    _known: dict[tuple[int, int], Match] = field(default_factory=dict)
 
     def matches(self, reference: int) -> list[Match]:
         """Every frame against one. Those of a far exposure are reached through the nearest that is known to belong."""
@@ -74,11 +76,27 @@ class ContactSheet:
         still = GlobalMotion(self.sources[0].area.height, self.sources[0].area.width)
         if index == reference:
             return Match(still, 1.0, 1.0)
-        ours, theirs = (self.sources[each].frame.exposure for each in (reference, index))
-        return match(self.thumbnails[reference], self.thumbnails[index], still, theirs / ours if ours and theirs else 1)
+        if (reference, index) not in self._known:
+            ours, theirs = (self.sources[each].frame.exposure for each in (reference, index))
+            stated = theirs / ours if ours and theirs else None
+            self._known[reference, index] = match(self.thumbnails[reference], self.thumbnails[index], still, stated)
+        return self._known[reference, index]
 
-    def typical(self) -> tuple[int, list[Match]]:
-        """A frame that most others resemble, and their matches with it."""
+    def sound_reference(self, gains: Mapping[int, float], sharpness: Sequence[float]) -> int:
+        """The first choice among the frames in `gains` that is not damaged, if there is one."""
+        left = dict(gains)
+        for _ in range(min(len(gains), MOST_CANDIDATES)):
+            chosen = choose_reference(left, sharpness)
+            stops = {index: abs(round(math.log2(gain / gains[chosen]))) for index, gain in gains.items()}
+            nearest = sorted(gains, key=lambda index: (stops[index], abs(index - chosen)))[: VOTERS + 1]
+            matches = list(in_parallel(partial(self.match, chosen), nearest, self.sources[0].device))
+            if not is_damaged(self.sources[chosen], [self.thumbnails[index] for index in nearest], matches):
+                return chosen
+            del left[chosen]
+        return choose_reference(gains, sharpness)
+
+    def typical(self) -> list[Match]:
+        """The matches of all frames with one that most of them resemble."""
         count, tried, area = len(self.sources), {}, self.sources[0].area._replace(x=0, y=0)
         # The likely reference comes first, so that its matches are at hand.
         means = {index: float(each.brightness.mean().abs()) + 1e-9 for index, each in enumerate(self.thumbnails)}
@@ -86,8 +104,8 @@ class ContactSheet:
         for index in dict.fromkeys((likely, count // 2, 0, count - 1, count // 4)):
             tried[index] = self.matches(index)
             if 2 * sum(each.likeness > ALIKE for each in tried[index]) > count:
-                return index, tried[index]
-        return max(tried.items(), key=lambda item: sum(each.likeness > ALIKE for each in item[1]))
+                return tried[index]
+        return max(tried.values(), key=lambda matches: sum(each.likeness > ALIKE for each in matches))
 
     def follow(self, start: int, index: int, within: Box, shift: np.ndarray) -> np.ndarray:
         """How far some quads of one frame have moved in another: by `shift`, unless the camera followed them."""

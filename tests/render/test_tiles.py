@@ -65,7 +65,8 @@ def test_running_out_of_memory_goes_on_with_smaller_tiles(monkeypatch, notes):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("colours", [BAYER, X_TRANS])
-def test_a_tile_stays_on_its_device_and_never_waits_for_it(method, colours):
+@pytest.mark.parametrize("gain", [1, 8])
+def test_a_tile_stays_on_its_device_and_never_waits_for_it(method, colours, gain):
     """Tensors on the meta device hold no data, so reading one back fails; the mode finds any left on the CPU."""
 
     class OneDevice(TorchDispatchMode):
@@ -74,7 +75,8 @@ def test_a_tile_stays_on_its_device_and_never_waits_for_it(method, colours):
             assert len(devices) < 2, function
             return function(*args, **kwargs or {})
 
-    meta, planned = torch.device("meta"), plan(shoot(leaves(), 3, colours=colours))
+    frames = shoot(leaves(), 1, colours=colours, gain=gain) + shoot(leaves(), 3, colours=colours)[1:]
+    meta, planned = torch.device("meta"), plan(frames)
     layers = [replace(each, source=replace(each.source, device=meta)) for each in planned.stack.layers]
     planned = replace(planned, stack=replace(planned.stack, layers=layers))
     with torch.no_grad(), OneDevice():

@@ -41,10 +41,13 @@ class Aligner:
             cells = cells.coarser(2)
             self.levels.append(Level(cells, smooth(self.levels[-1].image), noise_share(len(self.levels), planes)))
 
-    def align(self, luma: Tensor, whole: GlobalMotion, noise: Noise) -> tuple[Motion, Comparison]:
+    def align(
+        self, luma: Tensor, whole: GlobalMotion, noise: Noise, black_error: float = 0
+    ) -> tuple[Motion, Comparison]:
         """Align a whole frame's luma, from a first guess. `noise` is that of its difference from the reference.
 
-        The comparison is that on the finest level, just before the last small step.
+        Their blacks may differ by `black_error` times the read noise. The comparison is that on the finest level, just
+        before the last small step.
         """
         pyramid = [luma]
         while len(pyramid) < len(self.levels):
@@ -58,7 +61,7 @@ class Aligner:
         for depth, (level, image) in enumerate(coarse):
             if local is None and depth == len(coarse) - 1 > 3:
                 break  # in a large, still picture, this costliest search finds little that the steps below do not
-            local = search(level, image, whole, local, noise, depth)
+            local = search(level, image, whole, local, noise, depth, black_error)
 
         level = self.levels[0]
         motion = Motion(whole, None if local is None else propagate(level, luma, whole, local, noise))

@@ -16,6 +16,7 @@ from burstzoom.plan.motion.lucas_kanade import Level, compare, fit_global
 ROLLS_DEG = (0, -2.5, 2.5, -5, 5, -7.5, 7.5)
 GAIN_SPREAD, ROUGH_GAIN_SPREAD = 1.08, 1.5  # how far tones may disagree on a gain: aligned, and to the nearest cell
 LONGEST_SIDE = 320  # of a thumbnail
+DETAIL_BLOCK = 8  # quads
 
 
 class Thumbnail(NamedTuple):
@@ -33,14 +34,20 @@ class Match(NamedTuple):
     likeness: float  # the correlation of their detail; 1 if the reference has none
 
 
-def match(reference: Thumbnail, frame: Thumbnail, still: GlobalMotion, stated_gain: float) -> Match:
+def match(reference: Thumbnail, frame: Thumbnail, still: GlobalMotion, stated_gain: float | None) -> Match:
     """`stated_gain`, from Exif, stands unless the frames share enough usable tones to tell otherwise."""
     smoothed, image = smooth(reference.luma), halve(smooth(frame.luma))
-    level = Level(Cells(0, 0, 2 * reference.side, *image.shape), smoothed, 0.1)
-    motion = _correlate(_detail(level.image), _detail(image), level.cells, still)
+    cells, stated_gain = Cells(0, 0, 2 * reference.side, *image.shape), stated_gain or _gain_by_rank(reference, frame)
+
+    def exposed_alike(gain: float) -> tuple[Level, Tensor]:
+        top = torch.minimum(smoothed.max(), image.max() / gain)  # the longer exposure shows nothing above this
+        return Level(cells, smoothed.clamp(max=top), 0.1), (image / gain).clamp(max=top)
+
+    level, alike = exposed_alike(stated_gain)
+    lift = max(1, stated_gain)
+    motion = _correlate(_detail(level.image * lift), _detail(alike * lift), cells, still)
     gain = _gain(reference, frame, motion, ROUGH_GAIN_SPREAD) or stated_gain
-    top = torch.minimum(smoothed.max(), image.max() / gain)  # the longer exposure shows nothing above this
-    level, image = Level(level.cells, smoothed.clamp(max=top), 0.1), (image / gain).clamp(max=top)
+    level, image = exposed_alike(gain)
     noise = reference.noise.plus(frame.noise.times(1 / gain))
     for _ in range(4):
         motion = fit_global(compare(level, image, motion, None, noise).equations, level.blocks, motion)
@@ -97,3 +104,10 @@ def _gain(reference: Thumbnail, frame: Thumbnail, motion: GlobalMotion, spread: 
     weights = (theirs[usable] * ours[usable])[order].sqrt().cumsum(0)  # a black level that is off matters less up here
     low, middle, high = ratios[torch.searchsorted(weights, weights[-1] * weights.new_tensor([0.3, 0.5, 0.7]))].tolist()
     return middle if high < spread * low else None
+
+
+def _gain_by_rank(reference: Thumbnail, frame: Thumbnail) -> float:
+    """A guess that needs no motion: the ratio of the tones that neither clips. It is 1 if it is near that."""
+    count = min(int((each.peak < 0.85).sum()) for each in (reference, frame))
+    ours, theirs = (float(each.luma.flatten().sort().values[:count].sum()) for each in (reference, frame))
+    return theirs / ours if 0 < 2 * min(ours, theirs) < max(ours, theirs) else 1.0

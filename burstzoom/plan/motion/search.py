@@ -18,10 +18,16 @@ UNEXPLAINED = 1.4  # the cost from which a block is taken to move on its own
 
 
 def search(
-    level: Level, frame: Tensor, motion: GlobalMotion, coarser: Tensor | None, noise: Noise, depth: int
+    level: Level,
+    frame: Tensor,
+    motion: GlobalMotion,
+    coarser: Tensor | None,
+    noise: Noise,
+    depth: int,
+    black_error: float,
 ) -> Tensor | None:
     """The local motion on the level `depth` below the coarsest, from that of the one above. None if nothing moves."""
-    matcher = _Matcher(level, frame, motion, noise)
+    matcher = _Matcher(level, frame, motion, noise, black_error)
     none = frame.new_zeros(2, level.blocks.height, level.blocks.width)
     still = matcher.cost(matcher.warp(none))
     panned = -motion.flow(level.blocks, frame.device)
@@ -70,12 +76,13 @@ def propagate(level: Level, frame: Tensor, motion: GlobalMotion, coarser: Tensor
 class _Matcher:
     """Costs of blocks of one frame on one level. They are logarithmic, so that a neighbour cannot outvote a block."""
 
-    def __init__(self, level: Level, frame: Tensor, motion: GlobalMotion, noise: Noise) -> None:
+    def __init__(self, level: Level, frame: Tensor, motion: GlobalMotion, noise: Noise, black_error: float) -> None:
         self.level, self.frame = level, frame
         self.indices = level.indices(level.cells, motion.flow(level.cells, frame.device))
         gx, gy = differences(pad(level.image, 1, 1, 1, 1))
         slope = blur(pool(gx.square_().addcmul_(gy, gy), BLOCK))
         self.tolerance = level.variance(noise) + 0.003 * slope + (0.005 * level.brightness).square()
+        self.tolerance += black_error**2 * noise.variance(0 * slope)
 
     def in_view(self) -> Tensor:
         """The blocks that the global motion keeps inside the frame, with their neighbours."""
