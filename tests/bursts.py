@@ -12,7 +12,7 @@ from burstzoom.core.frame import BAYER, Frame
 from burstzoom.core.geometry import Box
 from burstzoom.data.generated import generate_picture
 from burstzoom.imaging.resample import Grid
-from burstzoom.methods.weights_file import load_model
+from burstzoom.models.weights_file import load_model
 from burstzoom.plan.planner import plan_merge
 from burstzoom.render.tiles import reconstruct
 

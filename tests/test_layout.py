@@ -2,7 +2,7 @@ import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "burstzoom"
-ORDER = "core runtime files imaging plan methods lens render enhancing data bench,training cli"
+ORDER = "core runtime files imaging plan methods lens models render enhancing data bench,training cli"
 RANKS = {name: rank for rank, names in enumerate(ORDER.split()) for name in names.split(",")}
 
 

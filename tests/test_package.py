@@ -17,7 +17,7 @@ def test_the_wheel_enhances_a_burst_outside_the_checkout(tmp_path):
         assert all(archive.getinfo(f"burstzoom/weights/{each}.safetensors").file_size < 10e6 for each in METHODS)
         archive.extractall(tmp_path / "site")
     script = (
-        "import sys, burstzoom; from burstzoom.methods.weights_file import shipped_path; print(shipped_path('lkr'));"
+        "import sys, burstzoom; from burstzoom.models.weights_file import shipped_path; print(shipped_path('lkr'));"
         "burstzoom.enhance(sys.argv[1], 'out.tif', scale=1, crop=(0, 0, 64, 64))"
     )
     call, environment = [sys.executable, "-c", script, ROOT / "examples/burst"], {"PYTHONPATH": str(tmp_path / "site")}

@@ -13,12 +13,12 @@ from burstzoom.bench.settings import FRAMES, BenchSettings
 from burstzoom.core.errors import SettingsError
 from burstzoom.core.frame import Frame
 from burstzoom.core.geometry import Box
-from burstzoom.core.settings import METHODS
+from burstzoom.core.settings import LENS, METHODS
 from burstzoom.data.case import unaligned_patch
 from burstzoom.data.protocol_fit import OnProtocol, brighten
 from burstzoom.imaging.resample import Grid
 from burstzoom.methods.base import Method
-from burstzoom.methods.weights_file import Weights, load_weights, ready, shipped_path
+from burstzoom.models.weights_file import Weights, load_weights, ready, shipped_path
 from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 from burstzoom.plan.motion.lucas_kanade import BLOCK
@@ -72,6 +72,8 @@ def choose_weights(settings: BenchSettings, only: slice = ALL) -> list[tuple[str
     if settings.weights:
         method = "lkr" if settings.ablation else settings.method
         loaded = [(path, load_weights(method, path)) for path in settings.weights[only]]
+        if lens := next((path for path, each in loaded if each.method == LENS), None):
+            raise SettingsError(f"{lens} holds weights for the lens stage, and --weights takes a method's.")
         return [(f"{each.method} {each.preset} ({path.stem})", path, each) for path, each in loaded]
     methods = ["lkr"] if settings.ablation else [settings.method] if settings.method else METHODS
     return [(method, shipped_path(method), load_weights(method, shipped_path(method))) for method in methods[only]]

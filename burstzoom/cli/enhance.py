@@ -8,7 +8,7 @@ import click
 
 from burstzoom.cli.display import TerminalProgress, print_table
 from burstzoom.core.geometry import Box
-from burstzoom.core.settings import COLORS, FORMATS, MAX_SCALE, MAX_SHARPEN, METHODS, RAW_SHARPEN, EnhanceSettings
+from burstzoom.core.settings import COLORS, FORMATS, MAX_DEBLUR, MAX_SCALE, MAX_SHARPEN, METHODS, EnhanceSettings
 from burstzoom.runtime.processes import own_place
 
 if TYPE_CHECKING:
@@ -53,10 +53,16 @@ def _parse_crop(_context: click.Context, _option: click.Parameter, text: str | N
 )
 @click.option("--exposure", default=_DEFAULT.exposure, metavar="STOPS", help="Brighten or darken the picture.")
 @click.option(
-    "--sharpen",
-    type=float,
+    "--deblur",
+    default=_DEFAULT.deblur,
     metavar="AMOUNT",
-    help=f"0 to {MAX_SHARPEN}; by default {RAW_SHARPEN}, or 0 for developed frames. Never for linear output or DNG.",
+    help=f"How much of the lens's measured blur to undo: 0 to {MAX_DEBLUR}. 0 gives the picture as the lens drew it.",
+)
+@click.option(
+    "--sharpen",
+    default=_DEFAULT.sharpen,
+    metavar="AMOUNT",
+    help=f"An unsharp mask on top of that: 0 to {MAX_SHARPEN}. Never for linear output or DNG.",
 )
 @click.option("--gps/--no-gps", default=_DEFAULT.gps, help="The GPS position is carried over unless you say --no-gps.")
 @click.option(
@@ -70,6 +76,7 @@ def _parse_crop(_context: click.Context, _option: click.Parameter, text: str | N
 @click.option(
     "--weights", type=click.Path(path_type=Path), metavar="FILE", help="A .safetensors file from 'burstzoom train'."
 )
+@click.option("--lens-weights", type=click.Path(path_type=Path), metavar="FILE", help="One from 'train --method lens'.")
 @click.option(
     "--device",
     default=_DEFAULT.device,

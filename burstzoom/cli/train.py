@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from burstzoom.cli.display import TerminalProgress
-from burstzoom.core.settings import METHODS
+from burstzoom.core.settings import LENS, METHODS
 from burstzoom.runtime.processes import own_place
 from burstzoom.training.settings import DATASETS, PRESETS, SHIPPED, WARPINGS, TrainSettings
 
@@ -21,7 +21,7 @@ DEFAULTS = TrainSettings()
     help="Our camera model, the papers' generator, or real pairs in BurstSR's layout.",
 )
 @click.option("--data", type=Path, metavar="DIR", help="The photographs or pairs. Without it, pictures are drawn.")
-@click.option("--method", type=click.Choice(METHODS), default=DEFAULTS.method)
+@click.option("--method", type=click.Choice((*METHODS, LENS)), default=DEFAULTS.method, help="Or the lens stage.")
 @click.option("--preset", type=click.Choice(PRESETS), help="The size that ships (the default) or the published one.")
 @click.option("--warping", type=click.Choice(WARPINGS), help="How BurstM warps its features; Fourier by default.")
 @click.option("--steps", type=int, help="Train for so many steps. By default, the preset's number.")

@@ -8,6 +8,7 @@ from burstzoom.core.errors import SettingsError
 from burstzoom.core.geometry import Box
 
 METHODS = ("lkr", "burstm")
+LENS = "lens"  # the stage after either method, which is trained and stored like one
 FORMATS = {"tiff": (".tif", ".tiff"), "png": (".png",), "dng": (".dng",), "jpeg": (".jpg", ".jpeg")}
 COLORS = ("srgb", "adobe-rgb", "prophoto", "linear", "camera")
 LINEAR_COLORS = ("linear", "camera")
@@ -23,7 +24,7 @@ MAX_FRAME_PIXELS = 260_000_000
 MIN_FRAME_SIDE_PX = 32
 MIN_TILE_PX, MAX_TILE_PX = 32, 4096
 MAX_EXPOSURE_STOPS = 10
-MAX_SHARPEN, RAW_SHARPEN = 4, 0.5
+MAX_SHARPEN, MAX_DEBLUR = 4, 2
 FRAME_MEMORY_BYTES = 5 * 2**29  # frames beyond this wait on disk
 
 
@@ -38,27 +39,31 @@ class EnhanceSettings:
     crop: Box | None = None  # in pixels of the upright picture
     color: str = "srgb"
     exposure: float = 0.0  # stops
-    sharpen: float | None = None  # by default RAW_SHARPEN, or 0 for frames that were already demosaicked
+    sharpen: float = 0.0
     gps: bool = True
     device: str = "auto"
     tile: int | None = None  # sensor pixels
     overwrite: bool = False
     dry_run: bool = False
     report: bool = False
+    deblur: float = 1.0  # how much of the lens's blur to undo
+    lens_weights: Path | None = None  # by default the shipped ones
 
     def __post_init__(self) -> None:
         _check_range("scale", self.scale, 1, MAX_SCALE)
         _check_range("frames", self.frames, 1, MAX_FRAMES)
         _check_range("exposure", self.exposure, -MAX_EXPOSURE_STOPS, MAX_EXPOSURE_STOPS)
         _check_range("sharpen", self.sharpen, 0, MAX_SHARPEN)
+        _check_range("deblur", self.deblur, 0, MAX_DEBLUR)
         _check_range("tile", self.tile, MIN_TILE_PX, MAX_TILE_PX)
         _check_choice("format", self.format, tuple(FORMATS))
         _check_choice("method", self.method, METHODS)
         _check_choice("color", self.color, COLORS)
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
             raise SettingsError(f"--device must be auto, cpu, cuda, cuda:N or mps, not {self.device}.")
-        if self.weights is not None:
-            object.__setattr__(self, "weights", Path(self.weights))
+        for name in ("weights", "lens_weights"):
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, Path(path))
         if self.crop is not None:
             object.__setattr__(self, "crop", Box(*self.crop))
             if min(self.crop[:2]) < 0 or min(self.crop[2:]) < 1:

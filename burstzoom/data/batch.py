@@ -34,6 +34,11 @@ class Batch:
     srgb_from_camera: Tensor | None = None  # (B, 3, 3), with balance and gain, if errors count as they are displayed
     conform: Callable[[Tensor], Conformed] = Conformed.whole  # for errors that count in linear values
 
+    @property
+    def inputs(self) -> tuple[object, ...]:
+        """What the model is called with."""
+        return self.patch, self.grid
+
 
 class Dataset(Protocol):
     def batch(self, rng: np.random.Generator, step: int) -> Batch:

@@ -21,14 +21,14 @@ def enhance_burst(task: Task, progress: Progress) -> Outcome:
         with BurstReader(task.burst.headers, task.orientation, task.path.parent) as reader:
             from burstzoom.enhancing import merge  # torch takes a second to load, in which the frames are decoded
 
-            model, device = merge.load(task.settings, progress)
+            networks = merge.load(task.settings, progress)
             frames, faults = reader.collect(progress)
             _check_frames(task, frames, faults)
             for fault in faults.values():
                 progress.note(f"Left out {fault}")
             made_from = checksum([header.path for header in task.burst.headers])
             task = replace(task, record=replace(task.record, checksum=made_from))
-            outcome = merge.merge(task, frames, task.burst.faults | faults, model, device, progress)
+            outcome = merge.merge(task, frames, task.burst.faults | faults, networks, progress)
     except (MemoryError, RuntimeError) as error:
         if not (memory := exhausted_memory(error)):
             raise

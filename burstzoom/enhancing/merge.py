@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from burstzoom.core.camera import Lens
 from burstzoom.core.exif import Exif
 from burstzoom.core.frame import Frame
 from burstzoom.core.progress import Progress
-from burstzoom.core.settings import RAW_SHARPEN, EnhanceSettings
+from burstzoom.core.settings import EnhanceSettings
 from burstzoom.core.spaces import SPACES, SRGB
 from burstzoom.enhancing.destination import publish, report_paths
 from burstzoom.enhancing.report import describe, draw_report
@@ -24,8 +24,11 @@ from burstzoom.files.write.jpeg import write_jpeg
 from burstzoom.files.write.picture import Picture
 from burstzoom.files.write.png import write_png
 from burstzoom.files.write.tiff import write_tiff
+from burstzoom.lens.measure import measure_lens
+from burstzoom.lens.network import LensNetworks
+from burstzoom.lens.undo import Deblur, without_lateral_colour
 from burstzoom.methods.base import Method
-from burstzoom.methods.weights_file import load_model
+from burstzoom.models.weights_file import load_lens, load_model
 from burstzoom.plan.planner import Plan, plan_merge
 from burstzoom.render.finish import Finish, PictureFinish, RawFinish
 from burstzoom.render.tiles import Render
@@ -34,18 +37,23 @@ from burstzoom.runtime.device import choose_device, describe_device, device_advi
 _WRITERS = {"tiff": write_tiff, "png": write_png, "jpeg": write_jpeg}
 
 
-def load(settings: EnhanceSettings, progress: Progress) -> tuple[Method, torch.device]:
+class Networks(NamedTuple):
+    method: Method
+    lens: LensNetworks | None
+    device: torch.device
+
+
+def load(settings: EnhanceSettings, progress: Progress) -> Networks:
     device = choose_device(settings.device)
     if settings.device == "auto" and (advice := device_advice(device)):
         progress.note(advice)
-    return load_model(settings.method, settings.weights), device
+    method = load_model(settings.method, settings.weights)
+    return Networks(method, load_lens(settings.lens_weights) if settings.deblur else None, device)
 
 
-def merge(
-    task: Task, frames: list[Frame], faults: dict[Path, str], model: Method, device: torch.device, progress: Progress
-) -> Outcome:
+def merge(task: Task, frames: list[Frame], faults: dict[Path, str], networks: Networks, progress: Progress) -> Outcome:
     """Write the result of `frames`, and its report if one is wanted. `faults` are the files that gave no frame."""
-    settings = task.settings
+    settings, (model, lens, device) = task.settings, networks
     named = [frame.path for frame in frames].index(task.reference.path) if task.reference else None
     plan = plan_merge(
         frames, reference=named, keep=settings.frames, crop=settings.crop, device=device, progress=progress
@@ -53,18 +61,24 @@ def merge(
     if settings.color != "camera" or settings.format == "dng":
         for doubt in plan.reference.camera.doubts:
             progress.note(f"{plan.reference.path} {doubt}.")
-    finish = _finish(plan, settings, device)
-    render = Render(plan, model, task.size, finish, tile=settings.tile, device=device, progress=progress)
+    frame, deblur = plan.reference, None
+    if lens:
+        frame, deblur = (
+            without_lateral_colour(frame),
+            Deblur(lens.to(device), measure_lens(plan, lens.estimator), settings.deblur),
+        )
+    finish = _finish(frame, plan, settings, device)
+    render = Render(plan, model, task.size, finish, deblur=deblur, tile=settings.tile, device=device, progress=progress)
     space = None if settings.format == "dng" else SPACES.get(settings.color)
     exif = plan.reference.camera.exif if settings.gps else Exif(plan.reference.camera.exif.tags)
     picture = Picture(task.size, render, space, exif, task.record.to_json())
     reports: list[Path] = []
     with partial_file(task.path) as file:
         if isinstance(finish, RawFinish):
-            _write_dng(file, picture, plan, finish.headroom, settings, progress)
+            _write_dng(file, picture, frame, plan, finish.headroom, settings, progress)
         else:
             _WRITERS[settings.format or "tiff"](file, picture)
-        sheet = draw_report(plan, render, model, settings, device) if settings.report else None
+        sheet = draw_report(render, settings) if settings.report else None
         path = publish(file, task.destination, task.record, settings)
     if sheet is not None:
         reports += report_paths(path)
@@ -78,28 +92,33 @@ def merge(
     )
 
 
-def _finish(plan: Plan, settings: EnhanceSettings, device: torch.device) -> Finish:
+def _finish(frame: Frame, plan: Plan, settings: EnhanceSettings, device: torch.device) -> Finish:
     if settings.format == "dng":
-        return RawFinish(plan.reference, plan.clip_level, device)
+        return RawFinish(frame, plan.clip_level, device)
     if settings.color == "camera":
         return Finish()
-    usual = 0 if plan.reference.demosaicked else RAW_SHARPEN
     return PictureFinish(
-        plan.reference,
+        frame,
         SPACES[settings.color],
         device,
         clip_level=plan.clip_level,
         display_gain=plan.display_gain,
         exposure_stops=settings.exposure,
-        sharpen=usual if settings.sharpen is None else settings.sharpen,
+        sharpen=settings.sharpen,
         scale=settings.scale,
     )
 
 
 def _write_dng(
-    file: BinaryIO, picture: Picture, plan: Plan, headroom: float, settings: EnhanceSettings, progress: Progress
+    file: BinaryIO,
+    picture: Picture,
+    frame: Frame,
+    plan: Plan,
+    headroom: float,
+    settings: EnhanceSettings,
+    progress: Progress,
 ) -> None:
-    frame, region = plan.reference, plan.region
+    region = plan.region
     opcodes = encode_lens(frame.camera.lens, region._replace(x=region.x - frame.view.x, y=region.y - frame.view.y))
     if opcodes is None:
         progress.note("The crop leaves out the lens's centre, so the DNG cannot carry its distortion and vignetting.")

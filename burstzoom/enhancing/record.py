@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from burstzoom.core.settings import METHODS, WEIGHTS_FOLDER, EnhanceSettings
+from burstzoom.core.settings import LENS, WEIGHTS_FOLDER, EnhanceSettings
 from burstzoom.files.read.exif import read_exif
 
 _SAMPLE_BYTES = 2**15
 _BLOCK_BYTES, _END_BYTES = 2**20, 2**22
 _MAX_NAMES_BYTES = 30_000  # a JPEG has 64 KiB for all its Exif
-_SHAPING_SETTINGS = ("scale", "method", "frames", "crop", "color", "exposure", "sharpen", "gps")
+_SHAPING_SETTINGS = ("scale", "method", "frames", "crop", "color", "exposure", "deblur", "sharpen", "gps")
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,11 @@ def make_record(paths: list[Path], reference: Path | None, settings: EnhanceSett
     chosen["reference"] = reference.name if reference else "auto"
     if reference in paths and names.count(chosen["reference"]) > 1:
         chosen["reference"] += f" (frame {paths.index(reference) + 1})"
-    chosen["weights"] = settings.weights and checksum([settings.weights])
-    unused = set(METHODS) if settings.weights else set(METHODS) - {settings.method}
-    chosen["shipped_weights"] = checksum([p for p in WEIGHTS_FOLDER.glob("*.safetensors") if p.stem not in unused])
+    chosen["weights"], chosen["lens_weights"] = (
+        each and checksum([each]) for each in (settings.weights, settings.lens_weights)
+    )
+    shipped = [settings.method] * (not settings.weights) + [LENS] * (settings.deblur > 0 and not settings.lens_weights)
+    chosen["shipped_weights"] = checksum([WEIGHTS_FOLDER / f"{name}.safetensors" for name in shipped])
     if len(json.dumps(names)) > _MAX_NAMES_BYTES:
         names = [names[0], f"and {len(names) - 2} more, up to", names[-1]]
     return Record(names, _combined(map(_digest, paths)), json.loads(json.dumps(chosen)))

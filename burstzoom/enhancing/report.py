@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from burstzoom import __version__
@@ -16,7 +15,6 @@ from burstzoom.core.settings import EnhanceSettings
 from burstzoom.core.spaces import SRGB
 from burstzoom.enhancing.task import Task
 from burstzoom.files.write.jpeg import to_image
-from burstzoom.methods.base import Method
 from burstzoom.plan.planner import Plan, plan_merge
 from burstzoom.render.finish import PictureFinish
 from burstzoom.render.tiles import Render
@@ -50,6 +48,7 @@ def describe(task: Task, result: Path, plan: Plan, render: Render, faults: dict[
         "reference": plan.reference.path.name,
         "settings": task.record.settings,
         "noise": {"shot": _number(plan.noise.shot), "read": _number(plan.noise.read)},
+        "lens": render.deblur and render.deblur.lens.describe(),
         "mean_frames_per_area": _number(render.coverage.mean()),
         "advice": render.advice,
         "frames": frames,
@@ -57,12 +56,11 @@ def describe(task: Task, result: Path, plan: Plan, render: Render, faults: dict[
     return json.dumps(report, indent=2) + "\n"
 
 
-def draw_report(
-    plan: Plan, render: Render, model: Method, settings: EnhanceSettings, device: torch.device
-) -> np.ndarray:
+def draw_report(render: Render, settings: EnhanceSettings) -> np.ndarray:
     """One frame beside the result, the frames' positions, and the frames used in each area: (h, w, 3) uint16 sRGB."""
+    plan = render.plan
     detail = _busiest_part(plan.reference, plan.region, round(_PANEL_PX / max(2, settings.scale)))
-    single, merged = _compare(replace(plan, region=detail), model, settings, device)
+    single, merged = _compare(replace(plan, region=detail), render, settings)
     used = sum(frame.used for frame in plan.frames)
     panels = {
         "The reference frame alone, processed alike": single,
@@ -98,9 +96,9 @@ def _busiest_part(frame: Frame, region: Box, side_px: int) -> Box:
     return max((Box(region.x + int(x), region.y + int(y), width, height) for x in xs for y in ys), key=contrast)
 
 
-def _compare(plan: Plan, model: Method, settings: EnhanceSettings, device: torch.device) -> list[Image.Image]:
+def _compare(plan: Plan, render: Render, settings: EnhanceSettings) -> list[Image.Image]:
     """The plan's region from the reference alone and from the burst, finished alike."""
-    frame, region = plan.reference, plan.region
+    frame, region, deblur, device = plan.reference, plan.region, render.deblur, render.device
     size = region.scaled_size(max(2, settings.scale))
     unwarped = replace(frame, camera=replace(frame.camera, lens=replace(frame.camera.lens, warp=None)))
     finish = PictureFinish(
@@ -112,9 +110,11 @@ def _compare(plan: Plan, model: Method, settings: EnhanceSettings, device: torch
         exposure_stops=settings.exposure,
     )
     crop = region._replace(x=region.x - frame.view.x, y=region.y - frame.view.y)
-    plans = plan_merge([frame], crop=crop, device=device), plan
-    renders = (Render(each, model, size, finish, tile=settings.tile, device=device) for each in plans)
-    return [to_image(np.concatenate(list(render))) for render in renders]
+    pairs = (plan_merge([frame], crop=crop, device=device), deblur and deblur.of_reference()), (plan, deblur)
+    renders = (
+        Render(each, render.model, size, finish, deblur=lens, tile=settings.tile, device=device) for each, lens in pairs
+    )
+    return [to_image(np.concatenate(list(each))) for each in renders]
 
 
 def _positions(plan: Plan) -> Image.Image:

@@ -11,7 +11,7 @@ on the number of frames or on the mosaic, and trust, exposure and clipping are a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import torch
@@ -103,6 +103,20 @@ class Samples:
         plane = 3 * _bursts(bursts, self.values.device) + self.colours
         return self.corners + (plane * (rows * columns) + (site // 2 % 2) * (2 * columns) + (site % 2) * 2)
 
+    def of_colour(self, colour: int, lateral: Tensor) -> "Samples":
+        """At least that colour's samples, placed where green shows the same part of the scene."""
+        planes = slice(None)
+        if self.colours.ndim == 3:
+            planes = slice(4 * colour, 4 * colour + 4) if len(self.colours) > 4 else slice(*(0, 1, 3, 4)[colour:][:2])
+        own = replace(self, values=self.values[:, :, planes], colours=self.colours[planes])
+        if colour == 1:
+            return own
+        offsets = self.offsets.sub(lateral[:, colour // 2, None], alpha=4)
+        steps = offsets.detach().round()
+        x, y = steps.split(1, 2)
+        moves = x.add(y, alpha=4 * self.values.shape[-1] + 2 * RIM).long()
+        return replace(own, corners=moves.add_(self.corners), offsets=offsets.sub_(steps))
+
 
 def locate(group: Group, clip: Tensor) -> Samples:
     """Find where a group's samples fall on the fine grid. `clip` is the patch's."""
@@ -135,24 +149,24 @@ def locate(group: Group, clip: Tensor) -> Samples:
 def accumulate(patch: Patch) -> Sums:
     """Add up every sample of a patch, one group of frames at a time. Gradients reach the flow through the offsets."""
     (height, width), bursts = patch.quads, len(patch.balance)
-    rows, columns = 4 * height + 2 * RIM, 4 * width + 2 * RIM
     frames = patch.balance.new_zeros(bursts, 1, height, width)
-    totals: list[Tensor] = []
+    lateral = None if patch.lateral is None else _tapered(patch.lateral)
+    parts: list[list[Tensor]] = [[] for _ in range(1 if lateral is None else 3)]  # colours that lie apart are summed so
     for group in patch.groups:
         frames += group.trust.sum(1)
         samples = locate(group, patch.clip)
-        # Where all quads have the same colours, whole quads are summed, and dealt out to their sites at the end.
-        by_quad = samples.colours.ndim == 3
-        cells = samples.corners + _bursts(bursts, frames.device) * (rows * columns) if by_quad else samples.cells
-        factors = *samples.offsets.split(1, 2), *(samples.values.split(1, 2) if by_quad else [samples.values])
-        totals = totals or [frames.new_zeros(bursts, 1 if by_quad else 3, rows, columns) for _ in (1, *factors)]
-        for total, terms in zip(totals, chain([samples.weights], (samples.weights * each for each in factors))):
-            total.view(-1).scatter_add_(0, cells.view(-1), terms.expand_as(cells).reshape(-1))
-    if by_quad:
-        sites = [[each] * len(samples.colours) for each in totals[:3]] + [totals[3:]]
-        totals = [_deal(each, samples.colours) for each in sites]
+        for colour, sums in enumerate(parts):
+            _add(sums, samples if lateral is None else samples.of_colour(colour, lateral))
+    if samples.colours.ndim == 3:
+        by_site = [(*sums[:3], values) for sums in parts for values in sums[3:]]
+        totals = [_deal(sites, samples.colours) for sites in zip(*by_site)]
     else:
-        totals = [each[..., RIM:-RIM, RIM:-RIM] for each in totals]
+        whole = (
+            parts[0]
+            if lateral is None
+            else [torch.stack([each[colour][:, colour] for colour in range(3)], 1) for each in zip(*parts)]
+        )
+        totals = [each[..., RIM:-RIM, RIM:-RIM] for each in whole]
 
     share = blur(MOST_FRAMES / frames.clamp_(min=MOST_FRAMES))
     if not share.is_cpu or share.min() < 1:  # asking a GPU would make it wait
@@ -164,6 +178,28 @@ def accumulate(patch: Patch) -> Sums:
     noise = typical_variance(patch.shot, patch.read) / DARK_TONE
     clip = patch.clip * patch.balance
     return Sums(weight, value.mul_(patch.balance), offset_x, offset_y, clip, share, noise, patch.exposure)
+
+
+def _add(totals: list[Tensor], samples: Samples) -> None:
+    """To the sums of weights, offsets and values, with their rim. An empty list is filled.
+
+    Where all quads have the same colours, whole quads are summed, with a sum of values for each site.
+    """
+    bursts, _, _, height, width = samples.values.shape
+    rows, columns, by_quad = 4 * height + 2 * RIM, 4 * width + 2 * RIM, samples.colours.ndim == 3
+    cells = samples.corners + _bursts(bursts, samples.values.device) * (rows * columns) if by_quad else samples.cells
+    factors = *samples.offsets.split(1, 2), *(samples.values.split(1, 2) if by_quad else [samples.values])
+    if not totals:
+        totals += [samples.values.new_zeros(bursts, 1 if by_quad else 3, rows, columns) for _ in (1, *factors)]
+    for total, terms in zip(totals, chain([samples.weights], (samples.weights * each for each in factors))):
+        total.view(-1).scatter_add_(0, cells.view(-1), terms.expand_as(cells).reshape(-1))
+
+
+def _tapered(lateral: Tensor) -> Tensor:
+    """Shifts that end at the patch's edges, in steps that never make a sample's place a tie between cells."""
+    places = lattice(lateral.shape[-2], lateral.shape[-1], lateral.device)
+    room = places.minimum(places.flip(1, 2))
+    return lateral.mul(256).round_().div_(256).clamp_(-room, room)
 
 
 def _deal(sites: Sequence[Tensor], colours: Tensor) -> Tensor:

@@ -34,3 +34,4 @@ class Patch:
     # (B, 1, h, w) in a bracket: `shot`, `read` and the weights hold for values times this, so that shadows and
     # highlights each look like an ordinary burst at the exposure that suits them.
     exposure: Tensor | float = 1.0
+    lateral: Tensor | None = None  # (B, 2, 2, h, w): how far from green the lens draws red and blue, in quads

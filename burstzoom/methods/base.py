@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from burstzoom.imaging.formation import Sums
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid
 
@@ -15,21 +16,31 @@ _WIDE = {4: torch.int32, 8: torch.int64, 16: torch.complex128}  # by size in byt
 
 class Estimate(NamedTuple):
     image: Tensor  # (B, 3, H, W) on the grid asked for: camera RGB, not white-balanced
-    photometric: Tensor | None = None  # a loss that supervises a learned flow, while training
+    side_loss: Tensor | None = None  # while training: what supervises a learned flow, or the reading of a lens
     flow: Tensor | None = None  # (B, N, 2, h, w), from a method that refines the motion that it was given
+    sums: Sums | None = None  # the patch's, if they were taken
 
 
-class Method(nn.Module):
-    """Turns a patch of a burst into a picture. `config` is a frozen dataclass that is saved with the weights."""
+class Network(nn.Module):
+    """What a weights file holds. `config` is a frozen dataclass that is saved with it."""
 
     halo_px: int  # sensor pixels of context that a tile needs on each side: the least, until weights say more
-    tile_px: int  # the side of a tile that suits a CPU's cache
-    period_quads = 2  # its layers work on blocks of this size, which every tile must cut alike
-    sums_only = False  # whether it meets samples only through `formation`, so that they may lie anywhere
 
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.config = config
+
+    def probe(self, patch: Patch, grid: Grid) -> Tensor:
+        """A picture that shows how far the network looks."""
+        return self(patch, grid).image
+
+
+class Method(Network):
+    """Turns a patch of a burst into a picture."""
+
+    tile_px: int  # the side of a tile that suits a CPU's cache
+    period_quads = 2  # its layers work on blocks of this size, which every tile must cut alike
+    sums_only = False  # whether it meets samples only through `formation`, so that they may lie anywhere
 
     @property
     def aligns_alone(self) -> bool:

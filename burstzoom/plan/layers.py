@@ -88,6 +88,13 @@ class Stack:
         size = window.height, window.width
         return Patch(groups, size, balance, shot, read, clip, floored, reference.monochrome, exposure)
 
+    def mean(self, window: Box, values: np.ndarray) -> Tensor:
+        """Of the layers' `values`, (N, C), by their weight at each quad of a window: (1, C, h, w)."""
+        groups = _Groups(self, window, 1, every_frame=True)
+        weights = np.stack([groups.weights(layer) for layer in self.layers], dtype=np.float32)
+        totals = np.einsum("nc,nhw->chw", values.astype(np.float32), weights)
+        return groups.per_quad(totals / (weights.sum(0) + 1e-20), 2, enlarge)
+
 
 @dataclass(frozen=True)
 class _Groups:
@@ -134,7 +141,7 @@ class _Groups:
             values[None],
             colours,
             flow.add_(self._upload((corner - origins)[..., None, None])),
-            self.per_quad(np.stack([self._weights(layer) for layer in layers])[:, None], 2, enlarge),
+            self.per_quad(np.stack([self.weights(layer) for layer in layers])[:, None], 2, enlarge),
             self._upload(ceilings.reshape(-1, 1, 1, 1)),
         )
 
@@ -150,7 +157,7 @@ class _Groups:
         trust = self._around(layer.trust, 2) / np.float32(FULL_TRUST)
         return trust if layer.fade is None else trust * self._around(layer.fade, 2)
 
-    def _weights(self, layer: Layer) -> np.ndarray:
+    def weights(self, layer: Layer) -> np.ndarray:
         if not self.stack.is_bracket:
             return self._around(layer.trust, 2) * np.float32(layer.weight / FULL_TRUST)
         variance = (DARK_TONE * layer.noise.shot + layer.noise.read * self.exposure) * self.exposure

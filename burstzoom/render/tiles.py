@@ -12,8 +12,9 @@ from burstzoom.core.geometry import Box
 from burstzoom.core.progress import SILENT, Progress
 from burstzoom.imaging.resample import Axis, Grid
 from burstzoom.imaging.warp import sample
+from burstzoom.lens.undo import Deblur
 from burstzoom.methods.base import Method
-from burstzoom.methods.halo import FULL_HALO_PX
+from burstzoom.models.halo import FULL_HALO_PX
 from burstzoom.plan.layers import FULL_TRUST
 from burstzoom.plan.planner import Plan
 from burstzoom.render.finish import Finish
@@ -24,21 +25,27 @@ LARGEST_TILE_PX, SMALLEST_TILE_PX = 2048, 32
 LARGEST_OUTPUT_TILE_PX = 1536  # on a CPU
 
 
-def reconstruct(plan: Plan, model: Method, grid: Grid, halo_px: float | None = None) -> Tensor:
+def reconstruct(
+    plan: Plan, model: Method, grid: Grid, halo_px: float | None = None, deblur: Deblur | None = None
+) -> Tensor:
     """Linear camera RGB (3, h, w) on a grid that is given in the coordinates of `Frame.view`."""
     stack, frame = plan.stack, plan.stack.layers[0].source.area
     corner = frame.x + stack.area.x, frame.y + stack.area.y
-    spans, period, halo_px = [], model.period_quads, halo_px or model.halo_px
+    spans, period, halo_px = [], model.period_quads, halo_px or _halo_px(model, deblur)
     for axis, origin, quads in zip(grid, corner, stack.area[2:]):
         first = int(np.clip((axis.start - halo_px) / 2 - origin + 1e-3, 0, max(0, quads - 4))) // period * period
         last = int(np.clip(math.ceil((axis.stop + halo_px) / 2 - origin - 1e-3), min(quads, first + 4), quads))
         spans.append((first, last - first, axis.moved(-2 * (origin + first))))
     (x, width, along_x), (y, height, along_y) = spans
-    patch = stack.cut(Box(x, y, width, height))
-    image = model(patch, Grid(along_x, along_y)).image[0]
-    if patch.monochrome:
+    window, grid = Box(x, y, width, height), Grid(along_x, along_y)
+    image = (deblur.reconstruct(model, stack, window, grid) if deblur else model(stack.cut(window), grid).image)[0]
+    if stack.layers[0].source.monochrome:
         image = image.mean(0, keepdim=True).repeat(3, 1, 1)
     return image.clamp_(max=plan.clip_level)
+
+
+def _halo_px(model: Method, deblur: Deblur | None) -> int:
+    return deblur.halo_px(model) if deblur else model.halo_px
 
 
 class Render:
@@ -51,22 +58,18 @@ class Render:
         size: tuple[int, int],
         finish: Finish,
         *,
+        deblur: Deblur | None = None,
         tile: int | None = None,
         device: torch.device,
         progress: Progress = SILENT,
     ) -> None:
-        self.plan, self.model, self.finish, self.device, self.progress = (
-            plan,
-            model.to(device),
-            finish,
-            device,
-            progress,
-        )
+        self.plan, self.model, self.deblur, self.finish = plan, model.to(device), deblur, finish
+        self.device, self.progress = device, progress
         x, y, width, height = plan.region
         self.grid = Grid(Axis(x, width / size[1], size[1]), Axis(y, height / size[0], size[0]))
         self.tile_px = tile or self._fitting_tile()
         # The finish's margin is dropped too, so it counts towards the halo.
-        self.halo_px = max(model.halo_px, FULL_HALO_PX if tile else 0) - finish.margin_px * self.grid.x.step
+        self.halo_px = max(_halo_px(model, deblur), FULL_HALO_PX if tile else 0) - finish.margin_px * self.grid.x.step
 
     def __iter__(self) -> Iterator[np.ndarray]:
         top, height = 0, self.grid.y.length
@@ -108,8 +111,11 @@ class Render:
         )
         xs, ys = grid.x.centres(self.device), grid.y.centres(self.device)
         points = self.finish.source_points(xs, ys)
-        image = reconstruct(self.plan, self.model, grid, self.halo_px) if points is None else self._undistorted(points)
+        image = self._merged(grid) if points is None else self._undistorted(points)
         return self.finish(image, xs, ys)
+
+    def _merged(self, grid: Grid) -> Tensor:
+        return reconstruct(self.plan, self.model, grid, self.halo_px, self.deblur)
 
     def _undistorted(self, points: Tensor) -> Tensor:
         """The picture at the sensor positions (3 or 1, h, w, 2)."""
@@ -120,7 +126,7 @@ class Render:
             first = 2 * math.floor(float(index.min()) / 2) - 2
             axes.append(axis.part(first, math.ceil(float(index.max())) + 3 - first))
             indices.append(index - first)
-        image = reconstruct(self.plan, self.model, Grid(*axes), self.halo_px)
+        image = self._merged(Grid(*axes))
         return sample(image[:, None], torch.stack(indices, 1).expand(3, -1, -1, -1), "bicubic")[:, 0]
 
     def _fitting_tile(self) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from burstzoom.core.settings import LENS
 from burstzoom.data.batch import Batch
 from burstzoom.training.losses import displayed_loss, l1_loss
 from burstzoom.training.settings import TrainSettings
@@ -53,7 +54,7 @@ class Recipe:
     schedule: Callable[[int, float], float] = ramp  # the share of `rate`, from the step and the share of the run done
     gradient_limit: float = 0.1
     loss: Callable[[Tensor, Batch], Tensor] = displayed_loss
-    photometric_weight: float = 0.0
+    side_weight: float = 0.0
     validation_batches: int = 8
 
 
@@ -71,10 +72,11 @@ RECIPES = {
         loss=l1_loss,
         validation_batches=4,
     ),
+    (LENS, "slim"): Recipe(((2, 56),), rate=0.004, side_weight=0.1),
     ("burstm", "slim"): Recipe(
         ((1, 40), (2, 36), (2, 36), (2, 36), (2, 36), (2.5, 32), (3, 28), (4, 24)),
         frames=range(1, 23),
-        photometric_weight=0.001,
+        side_weight=0.001,
     ),
     ("burstm", "paper"): Recipe(
         ((2, 192), (3, 128), (4, 96)),
@@ -86,7 +88,7 @@ RECIPES = {
         schedule=cosine,
         gradient_limit=0.01,
         loss=l1_loss,
-        photometric_weight=1,
+        side_weight=1,
         validation_batches=3,
     ),
 }

@@ -4,20 +4,22 @@ import math
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from burstzoom.core.errors import OutputError, SettingsError, TrainingError, WeightsError
 from burstzoom.core.progress import SILENT, Progress
+from burstzoom.core.settings import LENS
 from burstzoom.data.batch import Dataset
 from burstzoom.data.burstsr import BurstSR
 from burstzoom.data.photos import Photos
 from burstzoom.data.synthetic import Synthetic
 from burstzoom.data.syntheticburst import SyntheticBurst
-from burstzoom.methods.base import Method
-from burstzoom.methods.catalogue import ARCHITECTURES
-from burstzoom.methods.weights_file import Weights, load_weights, shipped_path
+from burstzoom.data.through_lens import ThroughLens
+from burstzoom.models.catalogue import ARCHITECTURES
+from burstzoom.models.weights_file import Weights, load_model, load_weights, shipped_path
 from burstzoom.training.recipes import Recipe, choose_recipe
 from burstzoom.training.run_files import Entry, RunFiles, restore_optimisers
 from burstzoom.training.settings import SHIPPED, TrainSettings
@@ -121,7 +123,17 @@ def _open_run(settings: TrainSettings, options: dict[str, object], files: RunFil
     return Weights(settings.method, preset, model), []
 
 
-def _open_dataset(settings: TrainSettings, recipe: Recipe, model: Method, team: Team, progress: Progress) -> Dataset:
+def _open_dataset(settings: TrainSettings, recipe: Recipe, model: Any, team: Team, progress: Progress) -> Dataset:
+    if settings.method == LENS:
+        merge, seed = load_model("lkr", None).to(team.device), (settings.seed, team.rank)
+        return ThroughLens(
+            Photos(settings.data, progress, drawn_share=0.2),
+            merge,
+            recipe.batch,
+            recipe.sizes[0][1],
+            recipe.frames,
+            seed,
+        )
     if settings.dataset == "burstsr" and settings.data:
         return BurstSR(settings.data, team.device, recipe.batch, recipe.sizes[0][1], model.aligns_alone)
     if settings.dataset == "syntheticburst":

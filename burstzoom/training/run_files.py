@@ -11,7 +11,7 @@ from PIL import Image
 from burstzoom.core.errors import WeightsError
 from burstzoom.files.write.atomic import whole_file
 from burstzoom.files.write.charts import HEIGHT, WIDTH, line_chart
-from burstzoom.methods.weights_file import Weights, load_weights, save_weights
+from burstzoom.models.weights_file import Weights, load_weights, save_weights
 from burstzoom.training.recipes import Optimisers
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from burstzoom.core.errors import SettingsError
-from burstzoom.core.settings import EnhanceSettings
+from burstzoom.core.settings import LENS, EnhanceSettings
 
 DATASETS = ("synthetic", "syntheticburst", "burstsr")
 PRESETS = ("slim", "paper")
@@ -45,5 +45,9 @@ class TrainSettings:
             raise SettingsError(f"--patch must be a multiple of 4 from 16 to 512, not {self.patch}.")
         if self.warping and (self.method != "burstm" or self.init):
             raise SettingsError("--warping chooses the layers of a new BurstM: it needs --method burstm and no --init.")
+        if self.method == LENS and (self.dataset != "synthetic" or self.preset == "paper"):
+            raise SettingsError(
+                "--method lens needs our own camera model, --dataset synthetic, and has no paper preset."
+            )
         if self.dataset == "burstsr" and self.data is None:
             raise SettingsError("--dataset burstsr needs --data, the folder that holds BurstSR's train and val.")

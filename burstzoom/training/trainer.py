@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from burstzoom.data.batch import Batch
-from burstzoom.methods.base import Method
 from burstzoom.training.losses import squared_error
 from burstzoom.training.recipes import Recipe
 
@@ -19,10 +18,10 @@ class Trainer:
 
     def step(self, batch: Batch, rate_share: float = 1) -> Tensor:
         """Learn from one batch, and return its loss without waiting for the device."""
-        estimate = self.model(batch.patch, batch.grid)
+        estimate = self.model(*batch.inputs)
         loss = self.recipe.loss(estimate.image, batch)
-        if estimate.photometric is not None:
-            loss = loss + self.recipe.photometric_weight * estimate.photometric
+        if estimate.side_loss is not None:
+            loss = loss + self.recipe.side_weight * estimate.side_loss
         self.model.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.gradient_limit)
@@ -33,7 +32,7 @@ class Trainer:
 
 
 @torch.no_grad()
-def validate(model: Method, batches: Sequence[Batch]) -> float:
+def validate(model: nn.Module, batches: Sequence[Batch]) -> float:
     """The mean PSNR of the bursts, in dB."""
-    errors = torch.cat([squared_error(model(batch.patch, batch.grid).image, batch) for batch in batches])
+    errors = torch.cat([squared_error(model(*batch.inputs).image, batch) for batch in batches])
     return float(-10 * (errors + 1e-12).log10().mean())

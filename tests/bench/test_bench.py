@@ -17,7 +17,7 @@ from burstzoom.core.errors import FrameError
 from burstzoom.core.settings import METHODS
 from burstzoom.data.generated import generate_picture
 from burstzoom.imaging.metrics import psnr_db, ssim
-from burstzoom.methods.weights_file import shipped_path
+from burstzoom.models.weights_file import shipped_path
 
 
 def run(*arguments):

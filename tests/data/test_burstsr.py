@@ -18,7 +18,7 @@ from burstzoom.data.pickles import numbers, read_pickle
 from burstzoom.imaging.filters import blur, pool
 from burstzoom.imaging.metrics import psnr_db
 from burstzoom.methods.lkr.slim import Lkr, LkrConfig
-from burstzoom.methods.weights_file import load_model
+from burstzoom.models.weights_file import load_model
 from burstzoom.training.losses import l1_loss
 from burstzoom.training.recipes import choose_recipe
 from burstzoom.training.run import train

@@ -13,7 +13,7 @@ from burstzoom.imaging.metrics import trim
 from burstzoom.imaging.resample import Grid
 from burstzoom.imaging.warp import lattice, warp
 from burstzoom.methods.base import Method
-from burstzoom.methods.weights_file import load_model
+from burstzoom.models.weights_file import load_model
 
 CPU = torch.device("cpu")
 

@@ -45,16 +45,14 @@ def test_a_colour_chart_comes_out_true(tmp_path, pattern):
     np.testing.assert_allclose(patches(picture), 255 * srgb_encode(torch.tensor(PATCHES * 2**0.7)), atol=3)
 
 
-@pytest.mark.parametrize(("pattern", "usual"), [(RGGB, 0.5), (None, 0)], ids=["raw", "demosaicked"])
-def test_only_raw_frames_are_sharpened_by_default_and_never_into_a_dng(tmp_path, pattern, usual):
-    light = view(scene(0), SIZE, 2, (0, 0), 0)
-    path = write_raw(tmp_path / "a.dng", expose(light if pattern is None else mosaic(light)), exif_tags(), pattern)
+def test_nothing_is_sharpened_by_default_and_a_dng_never(tmp_path):
+    path = write_raw(tmp_path / "a.dng", expose(mosaic(view(scene(0), SIZE, 2, (0, 0), 0))), exif_tags())
 
     def pixels(suffix, **options):
         return tifffile.imread(enhance([path], tmp_path / f"out.{suffix}", overwrite=True, **options).path)
 
-    assert np.array_equal(pixels("tif"), pixels("tif", sharpen=usual))
-    assert not np.array_equal(pixels("tif"), pixels("tif", sharpen=0.5 - usual))
+    assert np.array_equal(pixels("tif"), pixels("tif", sharpen=0))
+    assert not np.array_equal(pixels("tif"), pixels("tif", sharpen=0.5))
     dngs = [develop(enhance([path], tmp_path / f"{amount}.dng", sharpen=amount).path) for amount in (0, 2)]
     assert np.array_equal(*dngs)
 
@@ -86,7 +84,9 @@ def test_distortion_moves_a_finished_picture_but_not_camera_values(tmp_path):
 def test_a_portrait_burst_is_upright_even_if_the_tag_flips(tmp_path):
     paths = shoot(tmp_path, tags={exif.ORIENTATION: shorts(6)})
     paths += shoot(tmp_path, ["frame_3.dng"], start_s=1, tags={exif.ORIENTATION: shorts(1)})
-    outcome = enhance(paths, tmp_path / "a.tif", color="camera", reference="FRAME_0.DNG", crop=(4, 10, 50, 80))
+    outcome = enhance(
+        paths, tmp_path / "a.tif", color="camera", deblur=0, reference="FRAME_0.DNG", crop=(4, 10, 50, 80)
+    )
     expected = np.rot90(view(scene(0), SIZE, 2, (0, 0), 0), -1)[10:90, 4:54]
     assert abs(tifffile.imread(outcome.path) / 65535 - expected).mean() < 0.006
     assert outcome.used == 4 and read_exif(outcome.path).number(exif.ORIENTATION) == 1
@@ -113,4 +113,4 @@ def test_an_rgb_burst_keeps_its_tones(tmp_path):
     pixels = np.uint8((255 * srgb_encode(torch.tensor(linear))).round())
     for name in "ab":
         Image.fromarray(pixels).save(tmp_path / f"{name}.png")
-    assert abs(tifffile.imread(enhance(tmp_path, tmp_path / "out").path) / 257 - pixels).mean() < 1.5
+    assert abs(tifffile.imread(enhance(tmp_path, tmp_path / "out", deblur=0).path) / 257 - pixels).mean() < 1.5

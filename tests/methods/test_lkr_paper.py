@@ -13,7 +13,7 @@ from burstzoom.data.syntheticburst import SyntheticBurst
 from burstzoom.imaging.warp import lattice
 from burstzoom.methods.lkr import paper as lkr_paper
 from burstzoom.methods.lkr.paper import LkrPaper, LkrPaperConfig
-from burstzoom.methods.weights_file import Weights, save_weights
+from burstzoom.models.weights_file import Weights, save_weights
 from burstzoom.training.recipes import RECIPES
 from burstzoom.training.trainer import Trainer
 

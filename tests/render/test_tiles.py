@@ -52,10 +52,10 @@ def test_running_out_of_memory_goes_on_with_smaller_tiles(monkeypatch, notes):
     planned, real = plan(shoot(leaves(), 2)), render.reconstruct
     expected = rendered(planned, "lkr", 1, 64)
 
-    def cramped(plan, model, grid, halo_px):
+    def cramped(plan, model, grid, *others):
         if grid.x.length > 64:
             raise torch.OutOfMemoryError
-        return real(plan, model, grid, halo_px)
+        return real(plan, model, grid, *others)
 
     monkeypatch.setattr(render, "reconstruct", cramped)
     bands = Render(planned, model(), SIZE, Finish(), tile=256, device=CPU, progress=notes)

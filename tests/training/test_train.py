@@ -8,17 +8,18 @@ import torch
 from bursts import CPU, leaves, plan, shoot
 from click.testing import CliRunner
 from PIL import Image
+from shots import enhance
 from shots import shoot as shoot_files
 
 from burstzoom.cli.main import commands
-from burstzoom.core.errors import BurstzoomError, SettingsError, TrainingError
+from burstzoom.core.errors import BurstzoomError, SettingsError, TrainingError, WeightsError
 from burstzoom.core.progress import Progress
 from burstzoom.core.settings import METHODS
 from burstzoom.data.photos import Photos, find_photos
 from burstzoom.data.synthetic import Synthetic
 from burstzoom.imaging.resample import Grid
-from burstzoom.methods.catalogue import ARCHITECTURES
-from burstzoom.methods.weights_file import load_weights, shipped_path
+from burstzoom.models.catalogue import ARCHITECTURES
+from burstzoom.models.weights_file import load_weights, shipped_path
 from burstzoom.render.tiles import reconstruct
 from burstzoom.training import run
 from burstzoom.training.recipes import RECIPES
@@ -47,6 +48,17 @@ def test_enhance_takes_what_train_writes(method, tmp_path):
     assert Image.open(picture).size == (192, 128)
     assert [row.split(",")[0] for row in (tmp_path / "w.log.csv").read_text().split()] == ["step", "0", "3"]
     assert Image.open(tmp_path / "w.plot.png").format == "PNG"
+
+
+def test_the_lens_stage_is_trained_and_used_like_a_method(tmp_path):
+    weights = tmp_path / "lens.safetensors"
+    train(replace(QUICK, method="lens", steps=2, batch=1), weights)
+    optimiser = load_weights("lens", weights.with_suffix(".checkpoint")).optimiser
+    assert all(each.any() for name, each in optimiser.items() if name.endswith("momentum_buffer"))
+    shoot_files(tmp_path / "burst")
+    assert enhance(tmp_path / "burst", tmp_path / "out.tif", lens_weights=weights).status == "written"
+    with pytest.raises(WeightsError, match="--lens-weights"):
+        enhance(tmp_path / "burst", tmp_path / "other.tif", weights=weights)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -176,7 +188,7 @@ def test_the_published_burstm_has_its_size_and_enhances():
 def test_one_batch_is_overfitted_and_every_parameter_learns(method, preset, changes):
     torch.manual_seed(0)
     architecture, config = ARCHITECTURES[method, preset]
-    model, recipe = architecture(replace(config, **changes)), replace(RECIPES[method, preset], photometric_weight=0)
+    model, recipe = architecture(replace(config, **changes)), replace(RECIPES[method, preset], side_weight=0)
     batch = Synthetic(Photos(None), CPU, 1, [(4, 8 if preset == "paper" else 16)], range(14, 15)).validation(1)[0]
     trainer = Trainer(model, replace(recipe, rate=3 * recipe.rate))
     losses = [float(trainer.step(batch, 1 - step / 30)) for step in range(30)]

@@ -65,10 +65,10 @@ class BurstM(Method):
         device = patch.balance.device
         centres = [Axis(axis.start, 2 * axis.step, axis.length // 2).centres(device) / 2 - 0.5 for axis in (x, y)]
         queries = torch.stack(torch.meshgrid(*centres, indexing="xy")) + 3e-4  # so that every tile breaks ties alike
-        image, photometric = (self._published if self.aligns_alone else self._slim)(patch, Grid(x, y), queries)
-        return Estimate(image[..., top : top + grid.y.length, left : left + grid.x.length], photometric)
+        estimate = (self._published if self.aligns_alone else self._slim)(patch, Grid(x, y), queries)
+        return estimate._replace(image=estimate.image[..., top : top + grid.y.length, left : left + grid.x.length])
 
-    def _published(self, patch: Patch, grid: Grid, queries: Tensor) -> tuple[Tensor, Tensor]:
+    def _published(self, patch: Patch, grid: Grid, queries: Tensor) -> Estimate:
         frames = _fourteen_frames(patch)
         flow = F.pad(self.config.flow_reach * self.fnet(frames[:, :1], frames[:, 1:]), (0,) * 6 + (1, 0))
         warped = self._warp_features(frames, flow, queries, grid.scale / 192)
@@ -76,9 +76,9 @@ class BurstM(Method):
         mosaic = sample(F.pixel_shuffle(frames[:, 0], 2), (2 * queries + 0.5).expand(len(frames), -1, -1, -1))
         image = unfold_blocks(self.write(self.decoder(self.blender(stacked)).float()) + self.skip(mosaic), 2)
         aligned = _aligned(frames[:, 1:], flow[:, 1:], outside="zeros")
-        return image, (aligned - frames[:, :1]).square().mean()
+        return Estimate(image, (aligned - frames[:, :1]).square().mean())
 
-    def _slim(self, patch: Patch, grid: Grid, queries: Tensor) -> tuple[Tensor, Tensor]:
+    def _slim(self, patch: Patch, grid: Grid, queries: Tensor) -> Estimate:
         sums = accumulate(patch)
         solution = solve_linear(sums)
         context = describe(solution, sums, patch)
@@ -110,7 +110,7 @@ class BurstM(Method):
         known = self.read(hints.detail, hints.misfit, self.read_facts(to_features(facts)))
         change = self.correct(hints, self.decoder(self.blender(to_features(merged), known)))
         image = torch.addcmul(resample(solution.image, 2, grid), change, resample(context.unit, 2, grid))
-        return image / patch.balance, photometric
+        return Estimate(image / patch.balance, photometric, sums=sums)
 
     def _warp_features(self, frames: Tensor, flow: Tensor, queries: Tensor, cell: float) -> Tensor:
         """Encode (B, N, 4, H, W), and read it at the queries (2, h, w) moved by the flow: (B, N, C, h, w)."""

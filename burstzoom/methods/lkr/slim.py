@@ -54,7 +54,7 @@ class Lkr(Method):
         if grid.scale > 2:
             luma = resample(self.finest(detail, sums.pulls(image, context.reach), state), 4, grid)
             picture = torch.addcmul(picture, luma, resample(context.unit, 2, grid), value=min(1, 2 * (grid.scale - 2)))
-        return Estimate(picture / patch.balance)
+        return Estimate(picture / patch.balance, sums=sums)
 
 
 class _Stage(nn.Module):

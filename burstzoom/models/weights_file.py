@@ -17,10 +17,12 @@ import torch
 from torch import Tensor
 
 from burstzoom.core.errors import WeightsError
+from burstzoom.core.settings import LENS, WEIGHTS_FOLDER
 from burstzoom.files.write.atomic import whole_file
-from burstzoom.methods.base import Method
-from burstzoom.methods.catalogue import ARCHITECTURES
-from burstzoom.methods.halo import FULL_HALO_PX, measure_halo
+from burstzoom.lens.network import LensNetworks
+from burstzoom.methods.base import Method, Network
+from burstzoom.models.catalogue import ARCHITECTURES
+from burstzoom.models.halo import FULL_HALO_PX, measure_halo
 
 FORMAT = 1
 LARGEST_SETTING = 4096  # of any number in a configuration
@@ -31,7 +33,7 @@ _MALFORMED = LookupError, TypeError, ValueError, ArithmeticError, AttributeError
 class Weights:
     method: str
     preset: str
-    model: Method
+    model: Network
     training: dict[str, Any] = field(default_factory=dict)  # steps and minutes, earlier runs included
     optimiser: dict[str, Tensor] = field(default_factory=dict)
     run: dict[str, Any] = field(default_factory=dict)
@@ -49,9 +51,7 @@ class Weights:
 
 
 def shipped_path(method: str) -> Path:
-    """Inside the installed package, or beside it in a checkout."""
-    package = Path(__file__).parents[1]
-    return (package if (package / "weights").is_dir() else package.parent) / "weights" / f"{method}.safetensors"
+    return WEIGHTS_FOLDER / f"{method}.safetensors"
 
 
 def load_model(method: str, path: Path | None) -> Method:
@@ -59,7 +59,11 @@ def load_model(method: str, path: Path | None) -> Method:
     return ready(load_weights(method, path or shipped_path(method)))
 
 
-def ready(weights: Weights) -> Method:
+def load_lens(path: Path | None) -> LensNetworks:
+    return ready(load_weights(LENS, path or shipped_path(LENS)))
+
+
+def ready(weights: Weights) -> Any:
     model = weights.model.eval().requires_grad_(False)
     halo_px = weights.with_halo().halo_px if weights.halo_px is None else weights.halo_px
     model.halo_px = max(model.halo_px, min(halo_px or 0, FULL_HALO_PX))
@@ -95,7 +99,8 @@ def load_weights(method: str | None, path: Path) -> Weights:
         method = method or str(description["method"])
         if description["method"] != method:
             theirs = description["method"]
-            raise WeightsError(f"{path} holds weights for {theirs}, not {method}. Use --method {theirs}.")
+            remedy = "`enhance` takes them as --lens-weights" if theirs == LENS else f"Use --method {theirs}"
+            raise WeightsError(f"{path} holds weights for {theirs}, not {method}. {remedy}.")
         optimiser = {
             name.removeprefix("optimiser."): tensors.pop(name)
             for name in list(tensors)
@@ -110,7 +115,7 @@ def load_weights(method: str | None, path: Path) -> Weights:
         raise WeightsError(f"{path} is damaged, or is not a burstzoom weights file.") from error
 
 
-def _build(method: str, preset: str, settings: dict[str, Any], tensors: dict[str, Tensor]) -> Method:
+def _build(method: str, preset: str, settings: dict[str, Any], tensors: dict[str, Tensor]) -> Network:
     architecture, config = ARCHITECTURES[method, preset]
     settings = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
     numbers = [each for value in settings.values() for each in (value if isinstance(value, tuple) else [value])]

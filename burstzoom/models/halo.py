@@ -7,7 +7,7 @@ from burstzoom.core.frame import BAYER
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid
 from burstzoom.imaging.warp import lattice
-from burstzoom.methods.base import Method
+from burstzoom.methods.base import Network
 
 FULL_HALO_PX = 56  # all that the slim networks can reach: with it, not even rounding depends on the tile's size
 # The root mean square error, on a display curve, below which no seam reaches 1/255. Fitted to the shipped lkr's seams.
@@ -16,7 +16,7 @@ _SIDE, _CUT, _FRAMES = 48, 16, 5  # the first two in quads
 
 
 @torch.no_grad()
-def measure_halo(model: Method) -> int:
+def measure_halo(model: Network) -> int:
     """The sensor pixels of context that a tile needs: as far as a cut through a burst changes the picture."""
     patch, errors = _burst(next(model.parameters()).device), []
     whole = _shown(model, patch, slice(None), slice(None))
@@ -30,13 +30,13 @@ def measure_halo(model: Method) -> int:
     return min(FULL_HALO_PX, 2 * int(shows.cummin(0).values.sum()))
 
 
-def _shown(model: Method, patch: Patch, rows: slice, columns: slice) -> Tensor:
+def _shown(model: Network, patch: Patch, rows: slice, columns: slice) -> Tensor:
     (group,) = patch.groups
     values, flow, trust = (each[..., rows, columns] for each in (group.values, group.flow, group.trust))
     height, width = values.shape[-2:]
     groups = [Group(values, group.colours, flow, trust, group.ceiling)]
     part = Patch(groups, (height, width), patch.balance, patch.shot, patch.read, patch.clip, patch.floored)
-    return (model(part, Grid.covering(2 * height, 2 * width, 2)).image.relu() + 0.002).sqrt()
+    return (model.probe(part, Grid.covering(2 * height, 2 * width, 2)).relu() + 0.002).sqrt()
 
 
 def _burst(device: torch.device) -> Patch:

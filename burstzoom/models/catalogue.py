@@ -2,14 +2,17 @@
 
 from typing import Any
 
-from burstzoom.methods.base import Method
+from burstzoom.core.settings import LENS
+from burstzoom.lens.network import LensConfig, LensNetworks
+from burstzoom.methods.base import Network
 from burstzoom.methods.burstm.network import PAPER, BurstM, BurstMConfig
 from burstzoom.methods.lkr.paper import LkrPaper, LkrPaperConfig
 from burstzoom.methods.lkr.slim import Lkr, LkrConfig
 
-ARCHITECTURES: dict[tuple[str, str], tuple[type[Method], Any]] = {
+ARCHITECTURES: dict[tuple[str, str], tuple[type[Network], Any]] = {
     ("lkr", "slim"): (Lkr, LkrConfig()),
     ("lkr", "paper"): (LkrPaper, LkrPaperConfig()),
+    (LENS, "slim"): (LensNetworks, LensConfig()),
     ("burstm", "slim"): (BurstM, BurstMConfig()),
     ("burstm", "paper"): (BurstM, PAPER),
 }

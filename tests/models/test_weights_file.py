@@ -13,8 +13,8 @@ from burstzoom.core.frame import BAYER
 from burstzoom.core.settings import METHODS
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid
-from burstzoom.methods.halo import measure_halo
-from burstzoom.methods.weights_file import load_model, load_weights, save_weights, shipped_path
+from burstzoom.models.halo import measure_halo
+from burstzoom.models.weights_file import load_model, load_weights, save_weights, shipped_path
 from burstzoom.training.run import train
 from burstzoom.training.settings import TrainSettings
 

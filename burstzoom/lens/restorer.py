@@ -1,0 +1,89 @@
+"""The network that undoes a known blur in a merged image on the fine grid.
+
+Deconvolution multiplies the image by something that depends on the lens, which layers that only add learn slowly. So
+a few short filters are applied to the image, and the network gives each a gain at every pixel: high where the signal
+stands above the noise, low where it would ring. More blocks then mend what that leaves.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from burstzoom.imaging.filters import blur, enlarge, pool, roughness
+from burstzoom.imaging.formation import Sums, sum_colours
+from burstzoom.imaging.least_squares import Solution
+from burstzoom.imaging.patch import Patch
+from burstzoom.lens.blur import NUMBERS
+from burstzoom.methods.base import Conv, inverted_residuals, to_features, unfold_blocks
+from burstzoom.methods.context import FACTS, Context, describe
+from burstzoom.methods.correction import Reader
+
+SIDE, CELLS = 4, 16  # of a quad on the fine grid
+LUMA_FILTERS = 6
+
+
+class Merged(NamedTuple):
+    """A method's result on the fine grid, as the restorer sees it. The tensors are (B, 3, 4h, 4w)."""
+
+    image: Tensor  # white-balanced
+    context: Context
+    rough: Tensor  # its finest detail, in the context's unit
+    misfit: Tensor  # where the samples pull it, which tells of each colour's own blur
+
+
+def describe_merge(image: Tensor, sums: Sums, patch: Patch) -> Merged:
+    level = blur(pool(image, SIDE))
+    context = describe(Solution(image, level, enlarge(level, SIDE), blur(pool(sums.weight, SIDE))), sums, patch)
+    return Merged(image, context, roughness(image).div_(context.unit).mul_(4), sums.misfit(image).mul_(context.reach))
+
+
+class Restorer(nn.Module):
+    def __init__(self, width: int, blocks: tuple[int, ...]) -> None:
+        super().__init__()
+        self.read_facts, self.read_density = Conv(FACTS + NUMBERS, width, 1), Conv(1, width, SIDE, stride=SIDE)
+        self.read, self.read_rough = Reader(width, SIDE, SIDE), Conv(3, width, SIDE, stride=SIDE)
+        self.before, self.after = (inverted_residuals(width, count) for count in blocks)
+        self.luma_filters, self.colour_filter = nn.Parameter(_first_filters()), nn.Parameter(_first_filters()[1:2])
+        self.luma_gains = Conv(width, LUMA_FILTERS * CELLS, 1, gain=0)
+        self.colour_gains = Conv(width, 3 * CELLS, 1, gain=0)
+        self.read_change = Conv(3 * CELLS, width, 1)
+        self.kept, self.free = Conv(width, 3 * CELLS, 1, gain=0), Conv(width, 3 * CELLS, 1, gain=0)
+
+    def forward(self, merged: Merged, lens_blur: Tensor) -> Tensor:
+        """What to add to the merged image. `lens_blur` is (B, NUMBERS, h, w)."""
+        context = merged.context
+        state = self.read_facts(to_features(context.facts, 4 * lens_blur))
+        rough, density = merged.rough.to(state.dtype), context.density[:, 1:2].to(state.dtype)
+        state = self.read_rough(rough).add_(self.read_density(density)).add_(state)
+        state = self.before(self.read(context.detail, merged.misfit, state))
+
+        luma = _filtered(sum_colours(rough), self.luma_filters / 3) * _by_quad(self.luma_gains(state))
+        colours = torch.cat([_filtered(each, self.colour_filter) for each in rough.split(1, 1)], -2)
+        change = torch.addcmul(luma.sum(-2, keepdim=True), colours, _by_quad(self.colour_gains(state)))
+        change = change.flatten(-2).permute(0, 3, 1, 2)
+
+        state = self.after(self.read_change(change).add_(state))
+        return unfold_blocks(self.free(state).add_(change).addcmul_(change, self.kept(state)), SIDE) * context.unit
+
+
+def _by_quad(features: Tensor) -> Tensor:
+    """(B, K × CELLS, h, w) to (B, h, w, K, CELLS), which moves nothing in channels-last memory."""
+    return features.permute(0, 2, 3, 1).unflatten(-1, (-1, CELLS))
+
+
+def _filtered(plane: Tensor, filters: Tensor) -> Tensor:
+    """(B, 1, 4h, 4w) through K filters of 9×9, as (B, h, w, K, CELLS). A convolution of whole quads is far faster."""
+    shifted = F.pad(filters, (SIDE - 1,) * 4).unfold(1, 3 * SIDE, 1).unfold(2, 3 * SIDE, 1).flip(1, 2)
+    kernel = shifted.reshape(-1, 3, SIDE, 3, SIDE).permute(0, 1, 3, 2, 4).flatten(3).permute(0, 3, 1, 2)
+    rows = plane.contiguous().view(len(plane), -1, SIDE, plane.shape[-1] // SIDE, SIDE)
+    quads = rows.transpose(2, 3).flatten(3).permute(0, 3, 1, 2)
+    return _by_quad(F.conv2d(quads, kernel.to(quads.dtype), padding=1))
+
+
+def _first_filters() -> Tensor:
+    """Where training starts: a narrow and a wide blur, two of them elongated, and two slopes. Each is (9, 9)."""
+    y, x = torch.meshgrid(*[torch.arange(-SIDE, SIDE + 1.0)] * 2, indexing="ij")
+    narrow, wide = ((-(x * x + y * y) / (2 * sigma**2)).flatten().softmax(0).view_as(x) for sigma in (0.7, 1.6))
+    return torch.stack([narrow, 2 * wide, wide * (x * x - y * y) / 3, wide * x * y / 1.5, wide * x, wide * y])

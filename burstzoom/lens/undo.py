@@ -1,0 +1,79 @@
+"""A tile with the lens undone: colours are placed where they belong, merged by any method, and then restored."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from burstzoom.core.frame import Frame
+from burstzoom.core.geometry import Box
+from burstzoom.imaging.formation import accumulate
+from burstzoom.imaging.resample import Axis, Grid, resample
+from burstzoom.imaging.warp import lattice
+from burstzoom.lens.blur import GREEN
+from burstzoom.lens.measure import Measurement
+from burstzoom.lens.network import LensNetworks
+from burstzoom.lens.restorer import describe_merge
+from burstzoom.lens.squares import from_centre
+from burstzoom.methods.base import Method
+from burstzoom.plan.layers import Stack
+
+
+@dataclass(frozen=True)
+class Deblur:
+    networks: LensNetworks
+    lens: Measurement
+    amount: float
+
+    def halo_px(self, model: Method) -> int:
+        """The two reaches add like independent errors, since each fades with distance."""
+        own = 0 if self.lens.blur.is_perfect else self.networks.halo_px
+        return 2 * math.ceil(math.hypot(model.halo_px, own) / 2)
+
+    def of_reference(self) -> "Deblur":
+        """For a stack of the reference alone."""
+        blur = replace(self.lens.blur, frames=self.lens.blur.frames[:1])
+        return replace(self, lens=replace(self.lens, blur=blur))
+
+    def reconstruct(self, model: Method, stack: Stack, window: Box, grid: Grid) -> Tensor:
+        """Like `model(stack.cut(window), grid).image`."""
+        patch, source = stack.cut(window), stack.layers[0].source
+        x, y = lattice(window.height, window.width, source.device) + 0.5
+        points = from_centre(torch.stack([x + stack.area.x + window.x, y + stack.area.y + window.y]), source.area)
+        if self.lens.lateral:
+            patch = replace(patch, lateral=self.lens.lateral.at(points)[None] / 2)
+        if self.lens.blur.is_perfect:
+            return model(patch, grid).image
+        blur = self.lens.blur.at(points) + stack.mean(window, self.lens.blur.frames)
+        blur[:, GREEN].relu_()
+
+        # The restorer works on the fine grid. Above that scale, the method's own finer detail is kept.
+        fine = Grid.covering(2 * window.height, 2 * window.width, 2)
+        wide = Grid(*(_widened(*each) for each in zip(grid, fine))) if grid.scale > 2 else fine
+        estimate = model(patch, wide)
+        image = _onto(estimate.image, wide, fine).minimum(patch.clip).mul_(patch.balance)
+        change = self.networks.restorer(describe_merge(image, estimate.sums or accumulate(patch), patch), blur)
+        change = _onto(change, fine, grid)
+        return torch.addcmul(_onto(estimate.image, wide, grid).minimum(patch.clip), change, self.amount / patch.balance)
+
+
+def without_lateral_colour(frame: Frame) -> Frame:
+    """A DNG's warp for each plane would move red and blue a second time, so green's serves for all."""
+    lens = frame.camera.lens
+    if lens.warp is None or len(lens.warp.terms) == 1:
+        return frame
+    warp = replace(lens.warp, terms=lens.warp.terms[1:2], tangential=lens.warp.tangential[1:2])
+    return replace(frame, camera=replace(frame.camera, lens=replace(lens, warp=warp)))
+
+
+def _widened(axis: Axis, within: Axis) -> Axis:
+    """By pairs of pixels, which BurstM decodes together."""
+    before, after = (2 * max(0, math.floor(room / (2 * axis.step))) for room in (axis.start, within.stop - axis.stop))
+    return axis.part(-before, before + axis.length + after)
+
+
+def _onto(image: Tensor, old: Grid, new: Grid) -> Tensor:
+    return resample(
+        image, 1, Grid(*(Axis((b.start - a.start) / a.step, b.step / a.step, b.length) for a, b in zip(old, new)))
+    )
