@@ -22,7 +22,7 @@ from burstzoom.plan.selection import SAME_EXPOSURE
 from burstzoom.plan.source import Source
 from burstzoom.runtime.bands import by_bands
 
-FADE_FROM = 0.85  # of the clip level
+FADE_FROM = 0.92  # of the clip level
 BLACK_ERROR = 0.4  # of the read noise, by which cutting it off at black lifts a frame. A gain magnifies that
 SURE, UNSURE = 0.9, 0.3  # the trust at which a cleaner frame counts in full, and at which no more than the template
 

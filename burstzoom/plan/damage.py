@@ -115,5 +115,6 @@ def _is_unnatural(squares: Tensor, thumbnail: Thumbnail) -> bool:
     wild = (lines - level).abs().median(3, keepdim=True).values > noise.clamp(min=LEAST_SWING)
     scaled = ((lines - level) / ((lines - level).square().mean(3, keepdim=True) + 1e-18).sqrt()).flatten(3)
     correlation = torch.stack([(scaled[..., lag:] * scaled[..., :-lag]).mean(3).abs() for lag in (1, 2)]).amax(0)
-    junk = wild.flatten(3).all(3) & (correlation < MOST_CORRELATION)
+    clipped = (lines > 0.995 * lines.amax(3, keepdim=True)).sum((3, 4)) > 4  # glitter is wild too, but it clips
+    junk = wild.flatten(3).all(3) & (correlation < MOST_CORRELATION) & ~clipped
     return bool(junk.any() or (zeros[..., 1:-1] & lit[..., :-2] & lit[..., 2:]).any())

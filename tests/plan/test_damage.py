@@ -7,10 +7,16 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from bursts import BLACK, FINE, NIGHT, WHITE, leaves, look, merge, plan, psnr, sense, shakes, shrink
+from bursts import BLACK, CPU, DAY, FINE, NIGHT, WHITE, leaves, look, merge, plan, psnr, sense, shakes, shrink
 
 from burstzoom.core.frame import BAYER, FULL_COLOUR
 from burstzoom.imaging.filters import gaussian_means, pad
+from burstzoom.imaging.noise import Noise
+from burstzoom.plan.damage import is_damaged
+from burstzoom.plan.motion.coarse import Match
+from burstzoom.plan.motion.global_motion import GlobalMotion
+from burstzoom.plan.selection import make_thumbnail
+from burstzoom.plan.source import Source
 
 
 def junk(counts):
@@ -83,9 +89,19 @@ def lights(blur):
 
 
 @pytest.mark.parametrize("count", [3, 5])
-@pytest.mark.parametrize("options", [{}, {"moving": True}, {"world": lights}, {"noise": NIGHT, "floored": True}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"moving": True}, {"world": lights}, {"noise": NIGHT, "floored": True}],
+)
 def test_the_one_sharp_frame_is_not_taken_for_damaged(count, options):
     assert reference(burst(count, blurs=(2.5, 0), **options)) == 1
+
+
+def test_glitter_is_not_taken_for_junk():
+    specks = np.random.default_rng(0).exponential(0.8, (256, 256, 1)).repeat(FINE, 0).repeat(FINE, 1)
+    frame = sense(look(specks.repeat(3, 2).astype(np.float32)), 0)
+    source, still = Source(frame, CPU), Match(GlobalMotion(*frame.quads), 1, 1)
+    assert not is_damaged(source, [make_thumbnail(source, Noise(*DAY))], [still])
 
 
 def test_two_damaged_frames_leave_no_trace():
