@@ -37,7 +37,8 @@ def restore(frames, scale=2, method="lkr", amount=1):
     """Like `bursts.merge`, with the lens undone."""
     planned = plan(frames) if isinstance(frames, list) else frames
     with torch.no_grad():
-        image = reconstruct(planned, model(method), Grid.covering(*SIZE, scale), deblur=deblur_of(planned, amount))
+        deblur = deblur_of(planned, amount)
+        image = reconstruct(deblur.lens.reweighted(planned), model(method), Grid.covering(*SIZE, scale), deblur=deblur)
     return image.permute(1, 2, 0).numpy()
 
 

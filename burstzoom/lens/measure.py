@@ -1,7 +1,7 @@
 """All that a burst tells of its lens."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from burstzoom.lens.estimator import Estimator, Squares
 from burstzoom.lens.field import BlurField, fit_field
 from burstzoom.lens.lateral import LateralColour, measure_lateral_colour
 from burstzoom.lens.squares import choose_sites
+from burstzoom.lens.tremor import favour_sharp_frames, measure_tremor
 from burstzoom.plan.noise_level import noise_at_iso
 from burstzoom.plan.planner import Plan
 from burstzoom.runtime.workers import in_parallel, workers_only
@@ -25,7 +26,12 @@ _CORNER = torch.full((2,), 0.5**0.5, dtype=torch.float64)
 class Measurement:
     blur: BlurField  # its frames are the layers of the plan
     lateral: LateralColour | None
+    tremor: np.ndarray | None
     evidence: float
+
+    def reweighted(self, plan: Plan) -> Plan:
+        """With each frame counting for what tremor has left of it."""
+        return plan if self.tremor is None else replace(plan, stack=favour_sharp_frames(plan.stack, self.tremor))
 
     def describe(self) -> dict[str, object]:
         """For the report; see docs/lens.md."""
@@ -47,6 +53,7 @@ class Measurement:
             "centre": place(0 * _CORNER),
             "corners": place(_CORNER),
             "low_pass_px": round(max(0.0, float(self.blur.centre[LOW_PASS])), 2),
+            "tremor": round(float(self.blur.frames[:, MIDDLE].std()), 2),
             "lateral_colour_px": dict(zip(("red", "blue"), rounded(outwards))),
         }
 
@@ -75,7 +82,9 @@ def measure_lens(plan: Plan, estimator: Estimator) -> Measurement:
     if not reference.monochrome:
         squares = [cut(index) for index in range(min(LATERAL_FRAMES, len(sources)))]
         lateral = measure_lateral_colour(squares, sites.points, _stated_lateral_colour(reference.frame))
-    return Measurement(BlurField(field.centre, field.change, frames), lateral, sites.evidence)
+    # A bracket's frames already count by their noise, which also differs too much to compare their edges.
+    tremor = None if plan.stack.is_bracket else measure_tremor(layers, sites, field.frames[:, MIDDLE])
+    return Measurement(BlurField(field.centre, field.change, frames), lateral, tremor, sites.evidence)
 
 
 def _stated_lateral_colour(frame: Frame) -> np.ndarray:
