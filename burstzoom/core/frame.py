@@ -42,6 +42,7 @@ class Frame:
     iso: float | None = None
     noise_profile: tuple[float, float] | None = None  # (shot, read): variance = shot × signal + read, white at 1
     camera: Camera = field(default_factory=Camera)
+    bad_pixels: np.ndarray | None = None  # (3, n): the plane, row and column of those that the file declares
 
     @property
     def quads(self) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""DNG opcode lists: lens corrections in and out, and the curves of lossy files. They are always big-endian."""
+"""DNG opcode lists: lens corrections in and out, bad pixels, and the curves of lossy files. They are big-endian."""
 
 import struct
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from burstzoom.core.geometry import Box
 from burstzoom.files.orientation import Orientation
 
 WARP_RECTILINEAR, FIX_VIGNETTE_RADIAL, MAP_POLYNOMIAL, GAIN_MAP = 1, 3, 8, 9
+FIX_BAD_PIXELS_CONSTANT, FIX_BAD_PIXELS_LIST = 4, 5
 _SHADING_NODES = 129  # several times as fine as the maps that phones write
 _MAX_GAIN = 32
 _MAX_OPCODES = 64
@@ -37,6 +38,24 @@ def read_polynomials(opcodes: list[Opcode], channels: int) -> dict[int, np.ndarr
         for channel in range(plane, min(plane + planes, channels)):
             polynomials[channel] = np.frombuffer(body, ">f8", degree + 1, 36)
     return polynomials
+
+
+def read_bad_counts(opcodes: list[Opcode]) -> list[int]:
+    """The stored counts that mark a pixel as bad."""
+    return [struct.unpack_from(">I", body)[0] for kind, body in opcodes if kind == FIX_BAD_PIXELS_CONSTANT]
+
+
+def mark_listed_pixels(bad: np.ndarray, opcodes: list[Opcode], x: int, y: int) -> None:
+    """Set the listed points and rectangles in a mask whose corner is their pixel (x, y)."""
+    for body in (opcode.body for opcode in opcodes if opcode.kind == FIX_BAD_PIXELS_LIST):
+        points, rectangles = struct.unpack_from(">2I", body, 4)
+        places = np.frombuffer(body, ">i4", 2 * points + 4 * rectangles, 12).reshape(-1, 2) - (y, x)
+        bad[tuple(places[:points][((places[:points] >= 0) & (places[:points] < bad.shape)).all(1)].T)] = True
+        corners = places[points:].clip(0, bad.shape).reshape(-1, 2, 2)
+        if np.diff(corners, axis=1).clip(0).prod(2).sum() > bad.size:
+            raise ValueError("the bad rectangles are larger than the picture")
+        for (top, left), (bottom, right) in corners:
+            bad[top:bottom, left:right] = True
 
 
 def read_lens(

@@ -19,12 +19,29 @@ from burstzoom.runtime.bands import by_bands, widened
 EXAMINED_FRAMES = 6
 SPILL = 0.07  # the least share of a real point of light that its four neighbours get, on average
 RING = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # the first four are sides
+PAIRS = (
+    (0, 1),
+    (1, 0),
+    (1, 1),
+    (1, -1),
+    (0, 2),
+    (2, 0),
+    (2, 2),
+    (2, -2),
+    (0, 3),
+    (3, 0),
+    (0, 4),
+    (4, 0),
+    (0, 6),
+    (6, 0),
+)
 
 
 def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
     first = sources[0]
     if first.frame.demosaicked:  # developed frames have had theirs smeared or removed
         return list(sources)
+    sources = [_repaired(source, _declared(source)) for source in sources]
     examined = [sources[int(index)] for index in np.unique(np.linspace(0, len(sources) - 1, EXAMINED_FRAMES).round())]
     height, period = first.area.height, first.frame.colours.shape[-1]
 
@@ -41,8 +58,7 @@ def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
         return [found + found.new_tensor([0, wide.start, 0])]
 
     where = by_bands(search, height, first.area.width, first.device)[0].T.cpu().numpy()
-    where = where[:, where[1].argsort()]
-    return [replace(source, repairs=_interpolate(source, where)) for source in sources] if where.size else list(sources)
+    return [_repaired(source, source.repairs.where, where) for source in sources] if where.size else list(sources)
 
 
 def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Noise, period: int, frames: int) -> Tensor:
@@ -80,9 +96,36 @@ def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Nois
     return torch.stack([plane, row, column], 1)[defect]
 
 
-def _interpolate(source: Source, where: np.ndarray) -> Repairs:
-    """The median of each defect's four nearest neighbours of its own colour."""
-    counts, period = source.frame.window(source.area.rows, source.area.columns), source.frame.colours.shape[-1]
-    rows = (where[1, :, None] + period * RING[:4, 0]).clip(0, source.area.height - 1)
-    columns = (where[2, :, None] + period * RING[:4, 1]).clip(0, source.area.width - 1)
-    return Repairs(where, np.median(counts[where[0, :, None], rows, columns], 1).astype(np.uint16))
+def _declared(source: Source) -> np.ndarray:
+    if source.frame.bad_pixels is None:
+        return np.empty((3, 0), int)
+    where = source.frame.bad_pixels - np.array([[0], [source.area.y], [source.area.x]])
+    return where[:, (where >= 0).all(0) & (where[1] < source.area.height) & (where[2] < source.area.width)]
+
+
+def _repaired(source: Source, *wheres: np.ndarray) -> Source:
+    """Each defect is read off the sound pixels of its colour on either side, most of all where those two agree."""
+    area, frame, shape = source.area, source.frame, (source.area.height, source.area.width, 4)
+    known = np.unique(np.ravel_multi_index(tuple(np.concatenate(wheres, 1)[[1, 2, 0]]), shape))
+    if not known.size:
+        return source
+    counts, period = frame.window(area.rows, area.columns), frame.colours.shape[-1]
+    row, column, plane = np.unravel_index(known, shape)
+
+    def read(dy: int, dx: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The counts above black so many pixels away, their colours, and whether they are sound."""
+        y, x = 2 * row + plane // 2 + dy, 2 * column + plane % 2 + dx
+        at = 2 * (y % 2) + x % 2, (y // 2).clip(0, area.height - 1), (x // 2).clip(0, area.width - 1)
+        index = np.ravel_multi_index((*at[1:], at[0]), shape)
+        colour = frame.colours[at[0], (at[1] + area.y) % period, (at[2] + area.x) % period]
+        return counts[at] - frame.black_dn[at[0]], colour, known.take(known.searchsorted(index), mode="clip") != index
+
+    own, colour, _ = read(0, 0)
+    total, weights = 1e-30 * own, 1e-30
+    for dy, dx in PAIRS:
+        (first, a), (second, b) = ((v, sound & (c == colour)) for v, c, sound in (read(dy, dx), read(-dy, -dx)))
+        gap = np.where(a & b, abs(first - second) + 0.05 * abs(first + second) + 1, frame.white_dn)
+        weight = 1 / (gap * (dy * dy + dx * dx)) ** 2
+        total, weights = total + weight * (a * first + b * second), weights + weight * a + weight * b
+    mended = (total / weights + frame.black_dn[plane]).round().clip(0, 65535).astype(np.uint16)
+    return replace(source, repairs=Repairs(np.stack([plane, row, column]), mended))

@@ -1,6 +1,14 @@
+import struct
+
 import numpy as np
 import pytest
 from bursts import BLACK, FINE, WHITE, plan, shoot
+from shots import COUNTS, load, opcode_list
+from simulate import write_raw
+
+from burstzoom.core.tags import shorts
+from burstzoom.files.opcodes import FIX_BAD_PIXELS_CONSTANT, FIX_BAD_PIXELS_LIST
+from burstzoom.files.read import dng
 
 
 @pytest.mark.parametrize("reach", [0, 3])
@@ -15,3 +23,29 @@ def test_hot_and_dead_pixels_are_repaired_and_stars_are_not(reach):
     source = plan(frames).stack.layers[0].source
     assert set(map(tuple, source.repairs.where.T.tolist())) == set(defects)
     assert [float(source.values(slice(None))[where]) for where in defects] == pytest.approx([0.05] * 3, abs=0.01)
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+@pytest.mark.parametrize(("code", "origin"), [(51008, 0), (dng.OPCODES_2, 2)])
+def test_pixels_that_a_dng_declares_bad_are_repaired(tmp_path, code, origin, orientation):
+    height, width = COUNTS.shape
+    clean = (1000 + 9 * np.arange(width) + 5 * np.arange(height)[:, None]).astype(np.uint16)
+    counts = clean.copy()
+    counts[20, 31] = counts[12:40, 17] = 3000
+    listed = np.r_[0, 2, 1, np.array([20, 31, 9000, -5, 12, 17, 40, 18]) - origin].astype(">i4").tobytes()
+    opcodes = [(FIX_BAD_PIXELS_LIST, listed)]
+    if code == 51008:
+        counts[30:33, 40:43] = 0
+        opcodes.append((FIX_BAD_PIXELS_CONSTANT, struct.pack(">2I", 0, 0)))
+    tags = {274: shorts(orientation), dng.ACTIVE_AREA: shorts(2, 2, height, width), dng.CROP_ORIGIN: shorts(3, 1)}
+    frame = load(write_raw(tmp_path / "a.dng", counts, tags | {code: opcode_list(*opcodes)}))
+    assert frame.bad_pixels.shape[1] == (counts != clean).sum()
+    repaired = plan([frame]).stack.layers[0].source.counts(slice(None), slice(None))
+    np.testing.assert_allclose(repaired, load(write_raw(tmp_path / "b.dng", clean, tags)).window(), atol=2)
+
+
+def test_a_garbled_list_of_bad_pixels_is_left_out(tmp_path):
+    tags = {51008: opcode_list((FIX_BAD_PIXELS_LIST, struct.pack(">3I", 0, 2**31, 7)))}
+    frame = load(write_raw(tmp_path / "a.dng", COUNTS, tags))
+    assert frame.bad_pixels is None
+    assert "garbled list of bad pixels" in frame.camera.doubts[0]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import tifffile
 
 from burstzoom.core.camera import Camera
 from burstzoom.core.errors import FrameError
@@ -12,6 +13,7 @@ from burstzoom.core.exif import ISO, Exif
 from burstzoom.core.frame import BAYER, FULL_COLOUR, MONOCHROME, Frame
 from burstzoom.core.geometry import Box
 from burstzoom.core.spaces import D65, SRGB, xy_to_xyz
+from burstzoom.files.opcodes import mark_listed_pixels, parse_opcodes, read_bad_counts
 from burstzoom.files.orientation import Orientation
 from burstzoom.files.read import dng, libraw
 from burstzoom.files.read import photo as read_photo
@@ -21,6 +23,8 @@ from burstzoom.files.read.saturation import close_clip_gaps, find_clip_dn
 from burstzoom.files.read.sensor import COPY_AGAIN, Sensor, blaming, shift_pattern
 
 _MAX_BALANCE_GAIN = 16
+_MOST_BAD = 0.1  # of the pixels: more are a black scene or a garbled list
+_OPCODES_1 = 51008
 
 
 def read_frame(header: Header, orientation: Orientation) -> Frame:
@@ -35,7 +39,10 @@ def read_frame(header: Header, orientation: Orientation) -> Frame:
         frame = replace(frame, exposure=exif.exposure, iso=exif.number(ISO), camera=replace(frame.camera, exif=exif))
         if sensor.baseline_stops is not None:
             frame = replace(frame, camera=replace(frame.camera, baseline_stops=sensor.baseline_stops))
-        return close_clip_gaps(_with_dng_facts(frame, dng.open_dng(path), orientation)) if is_dng(path) else frame
+        if not is_dng(path):
+            return frame
+        file = dng.open_dng(path)
+        return close_clip_gaps(_with_bad_pixels(_with_dng_facts(frame, file, orientation), file, sensor, orientation))
 
 
 def read_sensor(header: Header) -> Sensor:
@@ -156,3 +163,26 @@ def _with_dng_facts(frame: Frame, file: dng.Dng, orientation: Orientation) -> Fr
     except (ValueError, struct.error):
         camera = replace(camera, doubts=(*camera.doubts, "has garbled lens corrections, which are left out"))
     return replace(frame, camera=camera, noise_profile=file.noise_profile)
+
+
+def _with_bad_pixels(frame: Frame, file: dng.Dng, sensor: Sensor, orientation: Orientation) -> Frame:
+    """The first opcode list counts in stored pixels. The second, which Android uses, counts in the active area."""
+    if frame.demosaicked:
+        return frame
+    with tifffile.TiffFile(file.path) as tiff:
+        data = dng._raw_page(file.path, tiff).tags.valueof(_OPCODES_1)
+    bad, view, table = np.zeros(sensor.counts.shape, bool), file.view, file.numbers(dng.LINEARISATION)
+    try:
+        first = list(parse_opcodes(data)) if isinstance(data, bytes) else []
+        mark_listed_pixels(bad[0], first, file.area.x + view.x, file.area.y + view.y)
+        mark_listed_pixels(bad[0], file.opcodes(dng.OPCODES_2), view.x, view.y)
+        for count in read_bad_counts(first):
+            bad |= sensor.counts == (int(table.take(count, mode="clip")) if table.size else count)
+    except (ValueError, struct.error):
+        doubts = (*frame.camera.doubts, "has a garbled list of bad pixels, which is left out")
+        return replace(frame, camera=replace(frame.camera, doubts=doubts))
+    if not 0 < np.count_nonzero(bad) <= _MOST_BAD * bad.size:
+        return frame
+    upright = orientation.array(bad[0])
+    y, x = np.unravel_index(np.flatnonzero(upright), upright.shape) + np.array([[frame.view.y], [frame.view.x]])
+    return replace(frame, bad_pixels=np.stack([2 * (y % 2) + x % 2, y // 2, x // 2]))
