@@ -4,6 +4,7 @@ A batch's few parameters are drawn on the host. Everything with pixels is made o
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
@@ -16,6 +17,7 @@ from burstzoom.data.batch import Batch
 from burstzoom.data.photos import Photos
 from burstzoom.imaging.colour import srgb_decode
 from burstzoom.imaging.filters import blur, box_mean, enlarge
+from burstzoom.imaging.noise import typical_variance
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.imaging.warp import lattice, sample
@@ -75,9 +77,14 @@ class Simulator:
         light, ideal = self._light(pictures, side, glowing, to_camera * (brightness[:, None] / balance)[..., None])
         if monochrome:
             light, ideal = (each[:, 1:2].expand_as(each) for each in (light, ideal))
-        group, floored = self._frames(light, frames, quads, mosaic, shot, read)
+        # In a wide bracket another exposure takes the reference's place, often alone, and counts as up to four frames.
+        replaced = self._sometimes(0.12) if self.wild else np.zeros(self.bursts, bool)
+        group, floored = self._frames(light, frames, mosaic, (shot, read), replaced)
 
         misjudged = np.exp(self.rng.normal(0, 0.15 * self.wild, (2, self.bursts)))
+        if replaced.any():
+            heavier = self._spread(1, 4) ** replaced
+            group, misjudged[0] = replace(group, trust=group.trust * self._tensor(heavier, 5)), misjudged[0] * heavier
         facts = balance, shot * misjudged[0], read * misjudged[0] * misjudged[1] ** 2, np.ones(self.bursts), floored
         gains, told_shot, told_read, clip, cut = (self._tensor(each, 4) for each in facts)
         patch = Patch([group], (quads, quads), gains, told_shot, told_read, clip, cut, monochrome)
@@ -112,15 +119,17 @@ class Simulator:
         return balance, matrix, to_camera
 
     def _frames(
-        self, light: Tensor, frames: int, quads: int, mosaic: np.ndarray, shot: np.ndarray, read: np.ndarray
+        self, light: Tensor, frames: int, mosaic: np.ndarray, noise: Sequence[np.ndarray], replaced: np.ndarray
     ) -> tuple[Group, np.ndarray]:
         """The frames with their motion and trust, and which bursts are cut off at black."""
-        flow, known_flow, trust = self._motion(frames, quads)
+        quads = light.shape[-1] // (2 * OVERSAMPLE) - MARGIN_PX
+        shot, read = (self._tensor(each, 5) for each in noise)
+        flow, known_flow, trust = self._motion(frames, quads, replaced)
         colours, gain, floored = self._colours(mosaic, frames, quads), self._exposures(frames), self._sometimes(0.18)
         signal = self._sense(light, flow, colours) * self._disagreement(trust, colours.shape[-3])
-        counts = self._expose(signal * gain, self._tensor(shot, 5), self._tensor(read, 5))
+        counts = self._expose(signal * gain, shot, read)
         counts = torch.lerp(counts, counts.relu(), self._tensor(floored, 5)).clamp_(max=1)
-        variance = self._tensor(0.05 * shot, 5) * gain + self._tensor(read, 5)
+        variance = typical_variance(shot * gain, read)
         return Group(
             counts / gain, colours, known_flow, trust * gain**2 * variance[:, :1] / variance, 1 / gain
         ), floored
@@ -191,7 +200,7 @@ class Simulator:
         colours = self.rng.permutation(3) if self.wild and self.rng.random() < 0.2 else np.arange(3)
         return np.rot90(crop[colours, :: self.rng.choice([-1, 1])], int(self.rng.integers(4)), (1, 2))
 
-    def _motion(self, frames: int, quads: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _motion(self, frames: int, quads: int, replaced: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """The true flow, the flow that alignment reports, and the trust: (B, N, 2 or 1, h, w)."""
         each = (self.bursts, frames)
         moved = np.arange(frames) > 0
@@ -200,8 +209,10 @@ class Simulator:
             self.rng.uniform(-0.5, 0.5, (*each, 2))
             + self.rng.integers(-1, 2, (*each, 2)) * self._sometimes(0.2)[:, None, None]
         )
+        shift *= shake[..., None]
+        shift[replaced, 0] = self.rng.uniform(-0.5, 0.5, (replaced.sum(), 2))
         x, y = lattice(quads, quads, self.device) - (quads - 1) / 2
-        flow = self._tensor(shift * shake[..., None], 5)
+        flow = self._tensor(shift, 5)
         flow = flow + self._tensor(self.rng.normal(0, 0.006, each) * shake, 5) * torch.stack([-y, x])
 
         trust = torch.ones_like(flow[:, :, :1])
@@ -216,6 +227,7 @@ class Simulator:
             trust = trust.lerp(kept, self._tensor(self._sometimes(0.15), 5))
             error_px = error_px + 0.5 * (1 - trust)  # what is half trusted is usually half aligned
             fewer = np.where(self._sometimes(0.1), self.rng.integers(1, 5, self.bursts), frames)
+            fewer[replaced] = self.rng.choice([1, 1, 1, 2, 3], replaced.sum())
             trust = trust * self._tensor(np.arange(frames) < fewer[:, None], 5)
             trust[:, 0] = 1
         return flow, flow + self._field(frames, 2, quads) * error_px * self._tensor(0.6 * moved[None], 5), trust
