@@ -1,7 +1,7 @@
 """Bursts through real lenses, with a sharp truth: what the lens stage is trained on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import cycle, islice
 
@@ -186,7 +186,7 @@ class ThroughLens:
         patch, (group,) = batch.patch, batch.patch.groups
         image = self.merge(patch, Grid.covering(self.side, self.side, 2)).image.minimum(patch.clip) * patch.balance
         blur = torch.einsum("bnz,bnhw->bzhw", simulator.blur, group.trust[:, :, 0]) / group.trust.sum(1)
-        return batch, describe_merge(image, accumulate(patch), patch), blur
+        return replace(batch, patch=replace(patch, groups=())), describe_merge(image, accumulate(patch), patch), blur
 
     def _single(self, rng: np.random.Generator, pictures: list[np.ndarray], mosaic: np.ndarray, *, wild: bool) -> tuple:
         simulator = LensSimulator(rng, self.device, len(pictures), wild=wild, alike=SQUARES_A_LENS)

@@ -16,7 +16,7 @@ from burstzoom.imaging.formation import Sums, sum_colours
 from burstzoom.imaging.least_squares import Solution
 from burstzoom.imaging.patch import Patch
 from burstzoom.lens.blur import NUMBERS
-from burstzoom.methods.base import Conv, inverted_residuals, to_features, unfold_blocks
+from burstzoom.methods.base import Conv, fold_blocks, inverted_residuals, pointwise, to_features, unfold_blocks
 from burstzoom.methods.context import FACTS, Context, describe
 from burstzoom.methods.correction import Reader
 
@@ -59,27 +59,24 @@ class Restorer(nn.Module):
         state = self.read_rough(rough).add_(self.read_density(density)).add_(state)
         state = self.before(self.read(context.detail, merged.misfit, state))
 
-        luma = _filtered(sum_colours(rough), self.luma_filters / 3) * _by_quad(self.luma_gains(state))
-        colours = torch.cat([_filtered(each, self.colour_filter) for each in rough.split(1, 1)], -2)
-        change = torch.addcmul(luma.sum(-2, keepdim=True), colours, _by_quad(self.colour_gains(state)))
-        change = change.flatten(-2).permute(0, 3, 1, 2)
+        # Products and sums of whole feature maps only: in bfloat16, broadcasting is many times as slow.
+        luma = _filtered(sum_colours(rough), self.luma_filters / 3).mul_(self.luma_gains(state))
+        colours = _filtered(rough, self.colour_filter).mul_(self.colour_gains(state))
+        to_colours = torch.eye(CELLS, dtype=luma.dtype, device=luma.device).repeat(3, LUMA_FILTERS)
+        change = pointwise(luma, to_colours).add_(colours)
 
         state = self.after(self.read_change(change).add_(state))
         return unfold_blocks(self.free(state).add_(change).addcmul_(change, self.kept(state)), SIDE) * context.unit
 
 
-def _by_quad(features: Tensor) -> Tensor:
-    """(B, K × CELLS, h, w) to (B, h, w, K, CELLS), which moves nothing in channels-last memory."""
-    return features.permute(0, 2, 3, 1).unflatten(-1, (-1, CELLS))
-
-
-def _filtered(plane: Tensor, filters: Tensor) -> Tensor:
-    """(B, 1, 4h, 4w) through K filters of 9×9, as (B, h, w, K, CELLS). A convolution of whole quads is far faster."""
+def _filtered(planes: Tensor, filters: Tensor) -> Tensor:
+    """(B, C, 4h, 4w) through K filters of 9×9, as (B, C × K × CELLS, h, w). Convolving whole quads is far faster."""
     shifted = F.pad(filters, (SIDE - 1,) * 4).unfold(1, 3 * SIDE, 1).unfold(2, 3 * SIDE, 1).flip(1, 2)
-    kernel = shifted.reshape(-1, 3, SIDE, 3, SIDE).permute(0, 1, 3, 2, 4).flatten(3).permute(0, 3, 1, 2)
-    rows = plane.contiguous().view(len(plane), -1, SIDE, plane.shape[-1] // SIDE, SIDE)
-    quads = rows.transpose(2, 3).flatten(3).permute(0, 3, 1, 2)
-    return _by_quad(F.conv2d(quads, kernel.to(quads.dtype), padding=1))
+    kernel = shifted.reshape(-1, 3, SIDE, 3, SIDE).permute(0, 1, 3, 2, 4).flatten(3).to(planes.dtype)
+    count = planes.shape[1]
+    return F.conv2d(
+        fold_blocks(planes, SIDE), kernel.repeat(count, 1, 1, 1).permute(0, 3, 1, 2), padding=1, groups=count
+    )
 
 
 def _first_filters() -> Tensor:

@@ -52,10 +52,10 @@ class Deblur:
         fine = Grid.covering(2 * window.height, 2 * window.width, 2)
         wide = Grid(*(_widened(*each) for each in zip(grid, fine))) if grid.scale > 2 else fine
         estimate = model(patch, wide)
-        image = _onto(estimate.image, wide, fine).minimum(patch.clip).mul_(patch.balance)
-        change = self.networks.restorer(describe_merge(image, estimate.sums or accumulate(patch), patch), blur)
-        change = _onto(change, fine, grid)
-        return torch.addcmul(_onto(estimate.image, wide, grid).minimum(patch.clip), change, self.amount / patch.balance)
+        picture = estimate.image.minimum(patch.clip)
+        merged = describe_merge(_onto(picture, wide, fine) * patch.balance, estimate.sums or accumulate(patch), patch)
+        change = _onto(self.networks.restorer(merged, blur), fine, grid)
+        return torch.addcmul(_onto(picture, wide, grid), change, self.amount / patch.balance)
 
 
 def without_lateral_colour(frame: Frame) -> Frame:

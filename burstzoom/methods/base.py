@@ -63,10 +63,18 @@ class Conv(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         kernel = self.weight.to(features.dtype).unflatten(1, (self.size, self.size, -1)).permute(0, 3, 1, 2)
-        # Dilation does nothing to a 1×1 kernel, but it makes torch choose oneDNN, which is faster in float32.
-        dilation = 2 if self.size == 1 and features.is_cpu and features.dtype == torch.float32 else 1
-        padding = (self.size - self.stride) // 2
-        return F.conv2d(features, kernel, self.bias.to(features.dtype), self.stride, padding, dilation)
+        bias = self.bias.to(features.dtype)
+        if self.size == self.stride == 4:  # on a CPU, twice as fast as a stride over a few planes
+            return pointwise(fold_blocks(features, 4), kernel.flatten(1), bias)
+        if self.size == 1:
+            return pointwise(features, kernel.flatten(1), bias)
+        return F.conv2d(features, kernel, bias, self.stride, (self.size - self.stride) // 2)
+
+
+def pointwise(features: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A 1×1 convolution. Dilation does nothing to it, but makes torch choose oneDNN, which is faster in float32."""
+    dilation = 2 if features.is_cpu and features.dtype == torch.float32 else 1
+    return F.conv2d(features, matrix[..., None, None], bias, dilation=dilation)
 
 
 class Residual(nn.Module):
@@ -125,10 +133,21 @@ def to_features(*maps: Tensor) -> Tensor:
     return torch.cat([each.to(dtype).permute(0, 2, 3, 1) for each in maps], -1).permute(0, 3, 1, 2)
 
 
+def fold_blocks(planes: Tensor, side: int) -> Tensor:
+    """A pixel unshuffle to channels-last features: (B, C, side × h, side × w) to (B, C × side², h, w)."""
+    rows = _wide(planes.contiguous().unflatten(3, (-1, side)).unflatten(2, (-1, side)))
+    blocks = rows.permute(0, 2, 4, 1, 3, 5).contiguous().flatten(3)
+    return (blocks if blocks.dtype == planes.dtype else blocks.view(planes.dtype)).permute(0, 3, 1, 2)
+
+
 def unfold_blocks(features: Tensor, side: int) -> Tensor:
-    """A pixel shuffle to float32 planes: (B, C × side², h, w) to (B, C, side × h, side × w)."""
-    blocks = features.permute(0, 2, 3, 1).contiguous().unflatten(-1, (-1, side, side))
-    # A block's row moves three times as fast as one wide number, but no gradient passes through that view.
-    wide = _WIDE.get(side * blocks.itemsize) if blocks.is_cpu and not blocks.requires_grad else None
-    rows = (blocks.view(wide) if wide else blocks).permute(0, 3, 1, 4, 2, 5).contiguous().flatten(4).flatten(2, 3)
-    return (rows.view(blocks.dtype) if wide else rows).float()
+    """The inverse of `fold_blocks`, to float32."""
+    blocks = _wide(features.permute(0, 2, 3, 1).contiguous().unflatten(-1, (-1, side, side)))
+    rows = blocks.permute(0, 3, 1, 4, 2, 5).contiguous().flatten(4).flatten(2, 3)
+    return (rows if rows.dtype == features.dtype else rows.view(features.dtype)).float()
+
+
+def _wide(rows: Tensor) -> Tensor:
+    """A block's row moves three times as fast as one wide number, but no gradient passes through that view."""
+    wide = _WIDE.get(rows.shape[-1] * rows.itemsize) if rows.is_cpu and not rows.requires_grad else None
+    return rows.view(wide) if wide else rows

@@ -4,7 +4,7 @@ from bursts import random
 from torch.nn import functional as F
 
 from burstzoom.imaging.warp import lattice
-from burstzoom.methods.base import relu_, unfold_blocks
+from burstzoom.methods.base import fold_blocks, relu_, unfold_blocks
 from burstzoom.methods.burstm.neural_warp import FourierWarp
 
 
@@ -15,6 +15,7 @@ def test_layers_that_move_bits_agree_with_torchs_own(dtype, training):
     assert torch.equal(relu_(features.clone()), features.relu())
     for side in (2, 4, 8):
         assert torch.equal(unfold_blocks(features, side), F.pixel_shuffle(features, side).float())
+        assert torch.equal(fold_blocks(F.pixel_shuffle(features, side), side), features)
 
 
 def test_bounded_waves_stay_smooth_however_strong_the_features():
