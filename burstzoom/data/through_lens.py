@@ -40,7 +40,8 @@ class LensSimulator(Simulator):
     def shoot(self, pictures: Sequence[np.ndarray], frames: int, side: int, scale: float, mosaic: np.ndarray) -> Batch:
         self.mosaic = mosaic
         lenses = self.bursts // self.alike
-        reach = self.rng.uniform(1, 4, (lenses, 1)) * (self.rng.random() < 0.15 * self.wild)
+        shaky = self.rng.random() < self.wild * (0.5 if self.alike > 1 else 0.15)  # the estimator learns it slowly
+        reach = self.rng.uniform(1, 4, (lenses, 1)) * shaky * (self.rng.random((lenses, 1)) < 0.8)
         smears = reach * self.rng.random((lenses, frames)) * np.exp(1j * self.rng.uniform(0, np.pi, (lenses, frames)))
         self.smears_px = np.stack([smears.real, smears.imag], -1).repeat(self.alike, 0)
         batch = super().shoot(pictures, frames, side, scale, mosaic)
