@@ -1,5 +1,6 @@
 """A small simulated camera: it moves a scene, mosaics it, adds noise and writes DNG files. The tests use it too."""
 
+import io
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,7 +12,7 @@ from burstzoom.core import exif
 from burstzoom.core.spaces import SRGB
 from burstzoom.core.tags import BYTE, SRATIONAL, Directory, Tag, longs, rationals, shorts, text
 from burstzoom.files.read import dng
-from burstzoom.files.write.tiff import write_directory
+from burstzoom.files.write.tiff import layout_tags, write_directory
 
 RGGB = np.array([[0, 1], [1, 2]])
 BLACK_DN, WHITE_DN = 256, 4095
@@ -76,6 +77,7 @@ def write_raw(
     tags: Directory,
     pattern: np.ndarray | None = RGGB,
     encoded: bytes | None = None,
+    preview: Image.Image | None = None,
 ) -> Path:
     """Write a mosaic, or without `pattern` a monochrome or linear frame. In `tags`, None removes a default.
 
@@ -104,8 +106,14 @@ def write_raw(
     }
     if pattern is not None:
         directory |= {dng.CFA_SIZE: shorts(*pattern.shape), dng.CFA_PATTERN: Tag(BYTE, bytes(pattern.ravel().tolist()))}
+    directory = {code: tag for code, tag in (directory | tags).items() if tag is not None}
+    if preview is not None:
+        preview.save(jpeg := io.BytesIO(), "JPEG", quality=90, icc_profile=preview.info.get("icc_profile"))
+        place = {254: longs(1), 259: shorts(7), 273: longs(8 + len(data)), 279: longs(jpeg.tell())}
+        directory[330] = layout_tags((preview.height, preview.width), 8, 6) | place | {278: longs(preview.height)}
+        data += jpeg.getvalue()
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.write(bytes(8) + data)
-        write_directory(file, {code: tag for code, tag in (directory | tags).items() if tag is not None})
+        write_directory(file, directory)
     return path

@@ -8,7 +8,17 @@ import click
 
 from burstzoom.cli.display import TerminalProgress, print_table
 from burstzoom.core.geometry import Box
-from burstzoom.core.settings import COLORS, FORMATS, MAX_DEBLUR, MAX_SCALE, MAX_SHARPEN, METHODS, EnhanceSettings
+from burstzoom.core.settings import (
+    COLORS,
+    FORMATS,
+    LOOKS,
+    MAX_DEBLUR,
+    MAX_SCALE,
+    MAX_SHADOWS_STOPS,
+    MAX_SHARPEN,
+    METHODS,
+    EnhanceSettings,
+)
 from burstzoom.runtime.processes import own_place
 
 if TYPE_CHECKING:
@@ -51,7 +61,22 @@ def _parse_crop(_context: click.Context, _option: click.Parameter, text: str | N
     type=click.Choice(COLORS),
     help="'linear' is linear Rec. 2020; 'camera' is the sensor's own values.",
 )
+@click.option(
+    "--look",
+    default=_DEFAULT.look,
+    type=click.Choice(LOOKS),
+    help="'camera' takes tone and colour from the raw's own preview, if it has one that fits.",
+)
 @click.option("--exposure", default=_DEFAULT.exposure, metavar="STOPS", help="Brighten or darken the picture.")
+@click.option(
+    "--shadows",
+    default=_DEFAULT.shadows,
+    metavar="STOPS",
+    help=f"Lift the shadows and hold the highlights: 0 to {MAX_SHADOWS_STOPS}.",
+)
+@click.option(
+    "--denoise", default=_DEFAULT.denoise, metavar="AMOUNT", help="0 to 1. Less keeps more of the burst's own grain."
+)
 @click.option(
     "--deblur",
     default=_DEFAULT.deblur,
@@ -121,7 +146,9 @@ def enhance(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
 def _summary(outcome: "Outcome") -> str:
     if outcome.status == "found":
         return f"Already made from these frames and settings: {outcome.path}"
-    facts = f"{_size(outcome)} from {outcome.used} of {len(outcome.frames)} frames"
+    facts = f"{_size(outcome)} from {outcome.effective_frames:.0f} of {len(outcome.frames)} frames"
+    if outcome.reference and len(outcome.frames) > 1:
+        facts += f", reference {outcome.frames.index(outcome.reference) + 1}: {outcome.reference.name}"
     line = f"Wrote {outcome.path} ({facts}, in {outcome.seconds:.1f} s on {outcome.device})"
     return line + "".join(f", {path}" for path in outcome.reports) + (f". {outcome.message}" if outcome.message else "")
 

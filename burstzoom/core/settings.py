@@ -12,6 +12,7 @@ LENS = "lens"  # the stage after either method, which is trained and stored like
 FORMATS = {"tiff": (".tif", ".tiff"), "png": (".png",), "dng": (".dng",), "jpeg": (".jpg", ".jpeg")}
 COLORS = ("srgb", "adobe-rgb", "prophoto", "linear", "camera")
 LINEAR_COLORS = ("linear", "camera")
+LOOKS = ("camera", "neutral")
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the installed package, or beside it in a checkout.
@@ -23,7 +24,7 @@ MAX_FRAMES = 1000
 MAX_FRAME_PIXELS = 260_000_000
 MIN_FRAME_SIDE_PX = 32
 MIN_TILE_PX, MAX_TILE_PX = 32, 4096
-MAX_EXPOSURE_STOPS = 10
+MAX_EXPOSURE_STOPS, MAX_SHADOWS_STOPS = 10, 6
 MAX_SHARPEN, MAX_DEBLUR = 4, 2
 FRAME_MEMORY_BYTES = 5 * 2**29  # frames beyond this wait on disk
 
@@ -48,6 +49,9 @@ class EnhanceSettings:
     report: bool = False
     deblur: float = 1.0  # how much of the lens's blur to undo
     lens_weights: Path | None = None  # by default the shipped ones
+    look: str = "camera"
+    shadows: float = 0.0  # stops
+    denoise: float = 1.0  # less puts the burst's grain back
 
     def __post_init__(self) -> None:
         _check_range("scale", self.scale, 1, MAX_SCALE)
@@ -55,10 +59,13 @@ class EnhanceSettings:
         _check_range("exposure", self.exposure, -MAX_EXPOSURE_STOPS, MAX_EXPOSURE_STOPS)
         _check_range("sharpen", self.sharpen, 0, MAX_SHARPEN)
         _check_range("deblur", self.deblur, 0, MAX_DEBLUR)
+        _check_range("shadows", self.shadows, 0, MAX_SHADOWS_STOPS)
+        _check_range("denoise", self.denoise, 0, 1)
         _check_range("tile", self.tile, MIN_TILE_PX, MAX_TILE_PX)
         _check_choice("format", self.format, tuple(FORMATS))
         _check_choice("method", self.method, METHODS)
         _check_choice("color", self.color, COLORS)
+        _check_choice("look", self.look, LOOKS)
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
             raise SettingsError(f"--device must be auto, cpu, cuda, cuda:N or mps, not {self.device}.")
         for name in ("weights", "lens_weights"):
@@ -70,10 +77,16 @@ class EnhanceSettings:
                 raise SettingsError("--crop needs an X and Y of 0 or more, and a width and height of 1 or more.")
         if self.color == "camera" and self.exposure and self.format not in (None, "dng"):
             raise SettingsError("--color camera applies no gain, so it cannot be used with --exposure.")
+        if self.shadows and self.is_linear:
+            raise SettingsError("--shadows is for finished pictures: a DNG and --color linear or camera stay linear.")
         if self.format == "jpeg" and self.color in LINEAR_COLORS:
             raise SettingsError(f"JPEG's 8 bits cannot hold --color {self.color}. Use TIFF or PNG.")
         if self.format == "dng" and self.color not in ("srgb", "camera"):
             raise SettingsError(f"A DNG holds camera values, so it cannot be --color {self.color}. Use TIFF or PNG.")
+
+    @property
+    def is_linear(self) -> bool:
+        return self.format == "dng" or self.color in LINEAR_COLORS
 
 
 def _check_range(option: str, value: float | None, low: float, high: float) -> None:

@@ -15,7 +15,18 @@ from burstzoom.files.read.exif import read_exif
 _SAMPLE_BYTES = 2**15
 _BLOCK_BYTES, _END_BYTES = 2**20, 2**22
 _MAX_NAMES_BYTES = 30_000  # a JPEG has 64 KiB for all its Exif
-_SHAPING_SETTINGS = ("scale", "method", "frames", "crop", "color", "exposure", "deblur", "sharpen", "gps")
+_SHAPING_SETTINGS: tuple[str, ...] = (
+    "scale",
+    "method",
+    "frames",
+    "crop",
+    "color",
+    "exposure",
+    "deblur",
+    "sharpen",
+    "gps",
+)
+_SHAPING_SETTINGS += ("look", "shadows", "denoise")
 
 
 @dataclass(frozen=True)

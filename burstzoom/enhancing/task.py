@@ -32,11 +32,13 @@ class Outcome:
     path: Path | None = None  # of the result
     size: tuple[int, int] | None = None  # its height and width
     message: str | None = None  # why it failed, or why the burst could add little
-    used: int = 0  # frames that were merged
+    used: int = 0  # frames that were merged, anywhere and with any weight
     device: str = ""
     seconds: float = 0.0
     file_bytes: int = 0  # the most that a planned result is likely to take
     reports: list[Path] = field(default_factory=list)
+    effective_frames: float = 0.0  # how many the picture really drew on; see `Render.effective_frames`
+    reference: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Task:
     @property
     def path(self) -> Path:
         return self.destination.path
+
+    def number(self, path: Path) -> int:
+        """A frame's place in capture order, from 1."""
+        return self.burst.paths.index(path) + 1
 
     @property
     def result_bytes(self) -> int:

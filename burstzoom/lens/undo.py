@@ -1,6 +1,7 @@
 """A tile with the lens undone: colours are placed where they belong, merged by any method, and then restored."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -8,7 +9,8 @@ from torch import Tensor
 
 from burstzoom.core.frame import Frame
 from burstzoom.core.geometry import Box
-from burstzoom.imaging.formation import accumulate
+from burstzoom.imaging.formation import Sums, accumulate
+from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Axis, Grid, resample
 from burstzoom.imaging.warp import lattice
 from burstzoom.lens.blur import GREEN
@@ -18,6 +20,9 @@ from burstzoom.lens.restorer import describe_merge
 from burstzoom.lens.squares import from_centre
 from burstzoom.methods.base import Method
 from burstzoom.plan.layers import Stack
+
+# An amount, and what to add for each unit of it to a white-balanced merge on the fine grid.
+Change = tuple[float, Callable[[Tensor, Sums, Patch], Tensor]]
 
 
 @dataclass(frozen=True)
@@ -36,26 +41,36 @@ class Deblur:
         blur = replace(self.lens.blur, frames=self.lens.blur.frames[:1])
         return replace(self, lens=replace(self.lens, blur=blur))
 
-    def reconstruct(self, model: Method, stack: Stack, window: Box, grid: Grid) -> Tensor:
-        """Like `model(stack.cut(window), grid).image`."""
+    def reconstruct(self, model: Method, stack: Stack, window: Box, grid: Grid, more: Sequence[Change] = ()) -> Tensor:
+        """Like `changed(model, stack.cut(window), grid, more)`."""
         patch, source = stack.cut(window), stack.layers[0].source
         x, y = lattice(window.height, window.width, source.device) + 0.5
         points = from_centre(torch.stack([x + stack.area.x + window.x, y + stack.area.y + window.y]), source.area)
         if self.lens.lateral:
             patch = replace(patch, lateral=self.lens.lateral.at(points)[None] / 2)
         if self.lens.blur.is_perfect:
-            return model(patch, grid).image
+            return changed(model, patch, grid, more)
         blur = self.lens.blur.at(points) + stack.mean(window, self.lens.blur.frames)
         blur[:, GREEN].relu_()
 
-        # The restorer works on the fine grid. Above that scale, the method's own finer detail is kept.
-        fine = Grid.covering(2 * window.height, 2 * window.width, 2)
-        wide = Grid(*(_widened(*each) for each in zip(grid, fine))) if grid.scale > 2 else fine
-        estimate = model(patch, wide)
-        picture = estimate.image.minimum(patch.clip)
-        merged = describe_merge(_onto(picture, wide, fine) * patch.balance, estimate.sums or accumulate(patch), patch)
-        change = _onto(self.networks.restorer(merged, blur), fine, grid)
-        return torch.addcmul(_onto(picture, wide, grid), change, self.amount / patch.balance)
+        def restore(image: Tensor, sums: Sums, patch: Patch) -> Tensor:
+            return self.networks.restorer(describe_merge(image, sums, patch), blur)
+
+        return changed(model, patch, grid, [(self.amount, restore), *more])
+
+
+def changed(model: Method, patch: Patch, grid: Grid, changes: Sequence[Change]) -> Tensor:
+    """A method's image with changes that are made on the fine grid. Above that scale, its own finer detail is kept."""
+    if not changes:
+        return model(patch, grid).image
+    fine = Grid.covering(2 * patch.quads[0], 2 * patch.quads[1], 2)
+    wide = Grid(*(_widened(*each) for each in zip(grid, fine))) if grid.scale > 2 else fine
+    estimate = model(patch, wide)
+    picture, sums = estimate.image.minimum(patch.clip), estimate.sums or accumulate(patch)
+    image, picture = _onto(picture, wide, fine) * patch.balance, _onto(picture, wide, grid)
+    for amount, change in changes:
+        picture = torch.addcmul(picture, _onto(change(image, sums, patch), fine, grid), amount / patch.balance)
+    return picture
 
 
 def without_lateral_colour(frame: Frame) -> Frame:

@@ -14,12 +14,11 @@ from burstzoom.core.spaces import SRGB, Space
 from burstzoom.imaging.colour import srgb_encode
 from burstzoom.imaging.filters import gaussian_means
 from burstzoom.render.corrections import distort, gain_grid, sample_gains
+from burstzoom.render.tone import Look, Shoulder, tone
 
 _PLATEAU = 0.98  # of the clip level: merged blown areas stay above this despite noise and ringing
 _FADE = 0.75  # of the plateau: from here on colours that the sensor cannot vouch for fade to white
-# From this many times the display's white, a colour lifts its darkest channel, whose noise would else be specks.
-_GLARE_FROM, _GLARE = 3, 0.06
-_TABLE_STEPS = 2**17 - 1  # the tone table is indexed by the square root, which spaces its steps like the output's
+_TABLE_STEPS = 2**17 - 1  # the table is indexed by the square root, which spaces its steps like the output's
 _SHARPEN_SIGMA_PX = 0.6  # sensor pixels
 _MAX_SHARPEN_SCALE = 8
 
@@ -97,9 +96,9 @@ class RawFinish(Finish):
 
 
 class PictureFinish(Finish):
-    """A picture to look at: lens corrections, white balance, matrix, gain, shoulder and the curve of `space`.
+    """A picture to look at: lens corrections, white balance, matrix, gain, tone, look and the curve of `space`.
 
-    A linear space gets no gain, shoulder or sharpening: its white is the brightest that the burst recorded.
+    A linear space gets no gain, tone, look or sharpening: its white is the brightest that the burst recorded.
     """
 
     def __init__(
@@ -113,6 +112,8 @@ class PictureFinish(Finish):
         exposure_stops: float = 0.0,
         sharpen: float = 0.0,
         scale: float = 1.0,
+        shadows_stops: float = 0.0,
+        look: Look | None = None,
     ) -> None:
         camera, self._view = frame.camera, frame.view
         self._warp = camera.lens.warp
@@ -120,14 +121,17 @@ class PictureFinish(Finish):
         self._highlights = _Highlights(frame, clip_level, gains, device)
         white, exposure = self._highlights.white, 2**exposure_stops
         to_space = np.linalg.inv(space.to_xyz) @ SRGB.to_xyz @ camera.to_srgb
-        matrix = to_space * frame.balance / min(frame.balance) / white
+        matrix = to_space * frame.balance / min(frame.balance) * exposure
         self._table = None
         if space.gamma == 1:
-            self._matrix = _tensor(matrix * exposure * 65535, device)
+            self._matrix = _tensor(matrix / white * 65535, device)
             return
-        self._matrix = _tensor(matrix * _TABLE_STEPS**2, device)
-        self._table = _tone_table(space, white * display_gain, 2**camera.baseline_stops, exposure).to(device)
-        self._display_white = _TABLE_STEPS**2 / (white * display_gain * 2**camera.baseline_stops * exposure)
+        gain = 2**camera.baseline_stops
+        self._matrix = _tensor((look.mix @ matrix if look else matrix) * display_gain * gain, device)
+        self.shoulder = Shoulder.reaching(white * display_gain, gain, exposure)
+        self._look, self._shadows_stops = look, shadows_stops
+        self._table = _encoding_table(space, look).to(device)
+        self._starts = _tensor(np.arange(3)[:, None, None] * (_TABLE_STEPS + 1) * bool(look) + 0.5, device)
         self._sharpen, self._luma = sharpen, space.to_xyz[1].tolist()
         if sharpen:
             self._sigma_px = _SHARPEN_SIGMA_PX * min(scale, _MAX_SHARPEN_SCALE)
@@ -141,19 +145,29 @@ class PictureFinish(Finish):
         points[..., 1].clamp_(0.5, self._view.height - 0.5).add_(self._view.y)
         return points
 
+    def linear(self, camera_rgb: Tensor, xs: Tensor, ys: Tensor, points: Tensor | None = None) -> Tensor:
+        """Everything up to the tone."""
+        rgb = self._highlights(camera_rgb, xs, ys, points)
+        return (self._matrix @ rgb.reshape(3, -1)).view(rgb.shape)
+
+    def squared_radii(self, xs: Tensor, ys: Tensor) -> Tensor:
+        """From 0 in the frame's middle to 1 in its corners: (h, w)."""
+        x, y, width, height = self._view
+        radius_px = math.hypot(width, height) / 2
+        return ((xs - x - width / 2) / radius_px) ** 2 + ((ys[:, None] - y - height / 2) / radius_px) ** 2
+
     def __call__(self, camera_rgb: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
         points = self.source_points(xs, ys)
-        rgb = self._highlights(camera_rgb, xs, ys, None if points is None else points[len(points) // 2])
-        rgb = (self._matrix @ rgb.reshape(3, -1)).view(rgb.shape)
+        rgb = self.linear(camera_rgb, xs, ys, None if points is None else points[len(points) // 2])
         if self._table is None:
             return _quantise(rgb)
-        floor = (
-            rgb[0].maximum(rgb[1]).maximum(rgb[2]).sub_(_GLARE_FROM * self._display_white).mul_(_GLARE).clamp_(min=0)
-        )
-        roots = rgb.clamp_(min=floor).clamp_(max=_TABLE_STEPS**2).sqrt_()
+        look = self._look
+        gain = look.gain(self.squared_radii(xs, ys)) if look and look.vignette else None
+        saturation = look.saturation if look else None
+        roots = tone(rgb, self.shoulder, gain=gain, shadows_stops=self._shadows_stops, saturation=saturation)
         if self._sharpen:
-            roots = self._sharpened(roots).clamp_(0, _TABLE_STEPS)
-        steps = _interleave(roots, torch.int32)
+            roots = self._sharpened(roots)
+        steps = _interleave(torch.add(self._starts, roots.clamp_(0, 1), alpha=_TABLE_STEPS, out=roots), torch.int32)
         return self._table.index_select(0, steps.view(-1)).view(steps.shape).view(torch.uint16)
 
     def _sharpened(self, roots: Tensor) -> Tensor:
@@ -164,19 +178,11 @@ class PictureFinish(Finish):
         return roots[:, inside, inside].sub_(blurred.sub_(luma[inside, inside]), alpha=self._sharpen)
 
 
-def _tone_table(space: Space, white: float, gain: float, exposure: float) -> Tensor:
-    """The output's bits, as int16, for each square root of a share of `white`."""
-    top = white * gain * exposure
-    peak = min(1, max(1, white * gain) * exposure)  # blown areas are white unless the user darkens the picture
-    knee = min(max(0.5, min(gain * exposure / 4, 0.8)) * peak, top / 2)
-    linear = top * ((torch.arange(_TABLE_STEPS + 1, dtype=torch.float64) + 0.5) / _TABLE_STEPS) ** 2
-    # The shoulder is a logarithm, bent so that it leaves the knee at slope 1 and reaches the peak at the top.
-    bends = np.linspace(-20, 20, 4000)
-    bend = float(np.interp((top - knee) / (peak - knee), np.expm1(bends) / bends, bends)) or 1e-9
-    shoulder = torch.log1p(math.expm1(bend) * (linear - knee).relu() / (top - knee)) / bend
-    toned = linear.clamp(max=knee) + (peak - knee) * shoulder
-    encoded = srgb_encode(toned) if space.gamma is None else toned ** (1 / space.gamma)
-    encoded[0] = 0
+def _encoding_table(space: Space, look: Look | None) -> Tensor:
+    """The output's bits, as int16, for each root from 0 to 1. With a look, each channel's follow the other's."""
+    roots = np.linspace(0, 1, _TABLE_STEPS + 1)
+    linear = torch.from_numpy(look.curved(np.stack([roots] * 3)).ravel() if look else roots).float().square_()
+    encoded = srgb_encode(linear) if space.gamma is None else linear ** (1 / space.gamma)
     return (encoded.clamp(0, 1) * 65535).round().to(torch.uint16).view(torch.int16)
 
 

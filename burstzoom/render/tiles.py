@@ -12,12 +12,13 @@ from burstzoom.core.geometry import Box
 from burstzoom.core.progress import SILENT, Progress
 from burstzoom.imaging.resample import Axis, Grid
 from burstzoom.imaging.warp import sample
-from burstzoom.lens.undo import Deblur
+from burstzoom.lens.undo import Deblur, changed
 from burstzoom.methods.base import Method
 from burstzoom.models.halo import FULL_HALO_PX
 from burstzoom.plan.layers import FULL_TRUST
 from burstzoom.plan.planner import Plan
 from burstzoom.render.finish import Finish
+from burstzoom.render.grain import grain
 from burstzoom.runtime.workers import in_parallel
 
 GPU_BYTES_PER_PX = 2500  # of the sensor, at ×2, with room to spare: on Windows a full GPU crawls instead of failing
@@ -26,7 +27,12 @@ LARGEST_OUTPUT_TILE_PX = 1536  # on a CPU
 
 
 def reconstruct(
-    plan: Plan, model: Method, grid: Grid, halo_px: float | None = None, deblur: Deblur | None = None
+    plan: Plan,
+    model: Method,
+    grid: Grid,
+    halo_px: float | None = None,
+    deblur: Deblur | None = None,
+    denoise: float = 1.0,
 ) -> Tensor:
     """Linear camera RGB (3, h, w) on a grid that is given in the coordinates of `Frame.view`."""
     stack, frame = plan.stack, plan.stack.layers[0].source.area
@@ -38,7 +44,12 @@ def reconstruct(
         spans.append((first, last - first, axis.moved(-2 * (origin + first))))
     (x, width, along_x), (y, height, along_y) = spans
     window, grid = Box(x, y, width, height), Grid(along_x, along_y)
-    image = (deblur.reconstruct(model, stack, window, grid) if deblur else model(stack.cut(window), grid).image)[0]
+    more = [(1 - denoise, grain)] if denoise < 1 else []
+    image = (
+        deblur.reconstruct(model, stack, window, grid, more)
+        if deblur
+        else changed(model, stack.cut(window), grid, more)
+    )[0]
     if stack.layers[0].source.monochrome:
         image = image.mean(0, keepdim=True).repeat(3, 1, 1)
     return image.clamp_(max=plan.clip_level)
@@ -59,12 +70,13 @@ class Render:
         finish: Finish,
         *,
         deblur: Deblur | None = None,
+        denoise: float = 1.0,
         tile: int | None = None,
         device: torch.device,
         progress: Progress = SILENT,
     ) -> None:
         self.plan, self.model, self.deblur, self.finish = plan, model.to(device), deblur, finish
-        self.device, self.progress = device, progress
+        self.denoise, self.device, self.progress = denoise, device, progress
         x, y, width, height = plan.region
         self.grid = Grid(Axis(x, width / size[1], size[1]), Axis(y, height / size[0], size[0]))
         self.tile_px = tile or self._fitting_tile()
@@ -115,7 +127,7 @@ class Render:
         return self.finish(image, xs, ys)
 
     def _merged(self, grid: Grid) -> Tensor:
-        return reconstruct(self.plan, self.model, grid, self.halo_px, self.deblur)
+        return reconstruct(self.plan, self.model, grid, self.halo_px, self.deblur, self.denoise)
 
     def _undistorted(self, points: Tensor) -> Tensor:
         """The picture at the sensor positions (3 or 1, h, w, 2)."""
@@ -146,6 +158,17 @@ class Render:
         )
 
     @property
+    def effective_frames(self) -> float:
+        """How many frames of equal weight would average as much as the burst did, as a mean over the region."""
+        total = squares = np.float32(1e-9)
+        for index, layer in enumerate(self.plan.stack.layers):
+            weight = self._trust(index)[::2, ::2] * np.float32(layer.weight / FULL_TRUST)
+            if layer.fade is not None:
+                weight *= self._in_region(layer.fade)[::2, ::2]
+            total, squares = total + weight, squares + weight**2
+        return max(1.0, float(np.mean(total**2 / squares)))
+
+    @property
     def shares(self) -> list[float]:
         """Each frame's part of the total weight, in the order in which the frames were given."""
         weights = np.zeros(len(self.plan.frames))
@@ -171,7 +194,10 @@ class Render:
         return None
 
     def _trust(self, layer: int) -> np.ndarray:
+        return self._in_region(self.plan.stack.layers[layer].trust)
+
+    def _in_region(self, cells: np.ndarray) -> np.ndarray:
         stack, region = self.plan.stack, self.plan.region
         frame = stack.layers[0].source.area
         left, top = (region.x // 2 - frame.x - stack.area.x) // 2, (region.y // 2 - frame.y - stack.area.y) // 2
-        return stack.layers[layer].trust[top : top + -(-region.height // 4), left : left + -(-region.width // 4)]
+        return cells[top : top + -(-region.height // 4), left : left + -(-region.width // 4)]

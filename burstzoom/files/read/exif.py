@@ -15,9 +15,11 @@ import tifffile
 from burstzoom.core.exif import (
     CARRIED_EXIF,
     CARRIED_MAIN,
+    COLOUR_SPACE,
     EXIF_DIRECTORY,
     GPS_DIRECTORY,
     ORIENTATION,
+    PREVIEW_COLOUR_SPACE,
     SERIAL,
     SOFTWARE,
     Exif,
@@ -25,7 +27,7 @@ from burstzoom.core.exif import (
 from burstzoom.core.tags import ASCII, NUMBER_FORMATS, RATIONAL, SRATIONAL, Tag, Tags
 from burstzoom.files.read import cr3
 
-_READ = frozenset((*CARRIED_MAIN, *CARRIED_EXIF, ORIENTATION, SERIAL, SOFTWARE))
+_READ = frozenset((*CARRIED_MAIN, *CARRIED_EXIF, ORIENTATION, SERIAL, SOFTWARE, COLOUR_SPACE, PREVIEW_COLOUR_SPACE))
 _JPEG_HEADER_BYTES = 2**17
 
 for _library in ("exifread", "tifffile"):  # unless the program sets up logging, they would print on every odd tag

@@ -28,7 +28,7 @@ def glimpse(header: Header) -> np.ndarray | None:
         return None
     levels = levels / max(levels.mean(), 1e-6)
     # Without the broadest shapes, since most pictures are bright above and dark below.
-    return _blur(levels, 0.8) - _blur(levels, 4)
+    return blurred(levels, 0.8) - blurred(levels, 4)
 
 
 def are_alike(first: np.ndarray, second: np.ndarray) -> bool:
@@ -72,8 +72,8 @@ def _decoded(header: Header) -> Image.Image:
     return Image.fromarray(np.sqrt(small.clip(0)))
 
 
-def _blur(levels: np.ndarray, sigma_px: float) -> np.ndarray:
-    steps = np.arange(_SIDE_PX)
-    weights = np.exp(-0.5 * ((steps[:, None] - steps) / sigma_px) ** 2)
-    weights /= weights.sum(1, keepdims=True)
-    return weights @ levels @ weights.T
+def blurred(levels: np.ndarray, sigma_px: float) -> np.ndarray:
+    """A small (height, width) picture through a Gaussian."""
+    steps = (np.arange(length, dtype=np.float32) for length in levels.shape)
+    down, across = (np.exp(-0.5 * np.square((each[:, None] - each) / sigma_px).clip(max=50)) for each in steps)
+    return (down / down.sum(1, keepdims=True)) @ levels @ (across / across.sum(0))

@@ -50,7 +50,7 @@ def read_layout(path: Path) -> tuple[tuple[int, int], bytes | None]:
             size, profile = (page.imagelength, page.imagewidth), page.iccprofile
     else:
         with Image.open(path) as image:
-            size, profile = (image.height, image.width), image.info.get("icc_profile") or _marked_profile(image)
+            size, profile = (image.height, image.width), image.info.get("icc_profile") or marked_profile(image)
     check_size(path, *size)
     return size, profile
 
@@ -63,7 +63,7 @@ def read_sensor(path: Path) -> Sensor:
     return Sensor(counts, None, np.zeros((1, 1, 1)), 65535, 65535, np.ones(3), from_xyz, baseline_stops=0.0)
 
 
-def _marked_profile(image: Image.Image) -> bytes | None:
+def marked_profile(image: Image.Image) -> bytes | None:
     """What stands for a profile: a camera's mark for Adobe RGB in Exif, or a PNG's gamma unless it is about sRGB's."""
     if image.format == "PNG":
         exponent = image.info.get("gamma", 0)
