@@ -2,10 +2,12 @@
 
 A defect stands out from its own colour's neighbours in every frame, and leaves the pixels beside it untouched. Light
 from a star or a glint has passed through a lens, so it spills onto those, and it moves when the camera does.
+Where the scene is known to move, fainter defects and clusters give themselves away too, by staying.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import torch
@@ -13,11 +15,18 @@ from torch import Tensor
 
 from burstzoom.imaging.filters import pad
 from burstzoom.imaging.noise import Noise
+from burstzoom.plan.motion.global_motion import GlobalMotion
 from burstzoom.plan.source import Repairs, Source
 from burstzoom.runtime.bands import by_bands, widened
+from burstzoom.runtime.workers import in_parallel
 
 EXAMINED_FRAMES = 6
 SPILL = 0.07  # the least share of a real point of light that its four neighbours get, on average
+FEWEST_MOVED, MOVED_QUADS = 5, 0.75  # frames, and their median distance from the middle one, that show what stays
+CERTAINTY = 5  # standard errors
+LONELY = 1.5  # times the range of its neighbours, by which a fixed point stands out
+WEAKEST = 0.05  # of the brightness
+FEWEST_IN_LINE = 8
 RING = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # the first four are sides
 PAIRS = (
     (0, 1),
@@ -58,7 +67,102 @@ def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
         return [found + found.new_tensor([0, wide.start, 0])]
 
     where = by_bands(search, height, first.area.width, first.device)[0].T.cpu().numpy()
-    return [_repaired(source, source.repairs.where, where) for source in sources] if where.size else list(sources)
+    return repaired(sources, where)
+
+
+def repaired(sources: Sequence[Source], where: np.ndarray) -> list[Source]:
+    """With further defects: their planes, rows and columns."""
+    if not where.size:
+        return list(sources)
+    return list(in_parallel(lambda each: _repaired(each, each.repairs.where, where), sources, sources[0].device))
+
+
+def find_fixed_points(sources: Sequence[Source], motions: Sequence[GlobalMotion], noise: Noise) -> np.ndarray:
+    """Warm, weak and clustered pixels, from frames of one exposure. Their unaligned mean blurs all else."""
+    first, frames = sources[0], len(sources)
+    height, width, period = first.area.height, first.area.width, first.frame.colours.shape[-1]
+    corners = np.array([0, 0, width, width]), np.array([0, height, 0, height])
+    if first.frame.demosaicked or frames < FEWEST_MOVED or not _has_moved(motions, *corners).any():
+        return np.empty((3, 0), int)
+
+    span = first.frame.white_dn - first.frame.black_dn.mean()
+
+    def search(rows: slice) -> list[Tensor]:
+        wide, inner = widened(rows, period + 1, height)
+        counts = [source.counts(wide, slice(None)) for source in sources]
+        total = counts[0].astype(np.float32)
+        for each in counts[1:]:
+            total += each
+        mean = first.linear(total / np.float32(frames))
+        gains = mean.new_tensor(first.frame.balance)[first.colours(wide)]
+        places = _lone_points(mean, gains, noise, period, frames).cpu().numpy()
+        plane, row, column = places[(places[:, 1] >= inner.start) & (places[:, 1] < inner.stop)].T
+
+        ys = (row + period * RING[:4, :1]).clip(0, mean.shape[1] - 1)
+        xs = (column + period * RING[:4, 1:]).clip(0, width - 1)
+        excess = np.stack([each[plane, row, column] - each[plane, ys, xs].mean(0) for each in counts])
+        variance = 1.25 * noise.variance(mean[plane, row, column]).cpu().numpy() * span**2
+        variance += 4 * (excess.var(0, ddof=1) - variance).clip(0)  # few frames may understate the scene's own
+        steady = excess.mean(0) ** 2 > CERTAINTY**2 * variance / frames
+        found = np.stack([plane, row + wide.start, column], 1)
+        return [torch.from_numpy(found[steady & _has_moved(motions, found[:, 2], found[:, 1])])]
+
+    return reduce(_completed, (2, 1, 2), by_bands(search, height, width, first.device)[0].numpy().T)
+
+
+def _has_moved(motions: Sequence[GlobalMotion], x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Whether, at each of these quads, no point of the scene stayed for most of the frames."""
+    flows = np.einsum("nk,kap->nap", [each.parameters for each in motions], motions[0].basis(x, y))
+    return np.median(np.linalg.norm(flows - np.median(flows, 0), axis=1), 0) > MOVED_QUADS
+
+
+def _lone_points(mean: Tensor, gains: Tensor, noise: Noise, period: int, frames: int) -> Tensor:
+    """The (plane, row, column) of pixels of a mean frame that stand out, and share that with two sides at most."""
+    padded, reach, inner = pad(mean, period, period, period, period), 2 * period, slice(period, -period)
+    up, down = padded[:, :-reach, inner], padded[:, reach:, inner]
+    left, right = padded[:, inner, :-reach], padded[:, inner, reach:]
+    high, low = up.maximum(down).maximum(left).maximum(right), up.minimum(down).minimum(left).minimum(right)
+    level = high.lerp(low, 0.5)
+    sigma = noise.variance(level).div_(frames).sqrt_()
+    least = torch.maximum(high.sub_(low).mul_(LONELY), CERTAINTY * 1.1 * sigma).add_(level, alpha=WEAKEST)
+    plane, row, column = level.sub_(mean).abs_().gt(least).nonzero().T
+
+    dy, dx = torch.from_numpy(RING).to(mean.device).T
+    y, x = (2 * row + plane // 2)[:, None], (2 * column + plane % 2)[:, None]
+    ring = _read(mean, y + reach * dy, x + reach * dx)
+    excess = mean[plane, row, column] - ring.mean(1)
+    spill = (_spill(mean, gains, y, x, reach) * excess.sign()[:, None]).sort().values[:, :2].mean(1)
+    alone = excess.abs() > LONELY * (ring.amax(1) - ring.amin(1))
+    alone &= spill < SPILL * excess.abs() + sigma[plane, row, column]
+    return torch.stack([plane, row, column], 1)[alone]
+
+
+def _completed(where: np.ndarray, axis: int) -> np.ndarray:
+    """Focus pixels lie at even steps along rows (`axis` 2) and columns (1). Those that detail hides lie in between."""
+    where = np.unique(where[[0, 3 - axis, axis]], axis=1)
+    parts = [where]
+    for line in np.split(where, np.flatnonzero(np.diff(where[:2]).any(0)) + 1, 1):
+        if line.shape[1] >= FEWEST_IN_LINE:
+            places, gaps = line[2], np.diff(line[2])
+            step = np.bincount(gaps).argmax()
+            regular = places[places % step == np.bincount(places % step).argmax()]
+            if np.mean(gaps == step) > 0.5 and len(regular) > 0.9 * len(places):
+                parts.append(np.stack(np.broadcast_arrays(*line[:2, 0], np.arange(regular[0], regular[-1], step))))
+    return np.concatenate(parts, 1)[[0, 3 - axis, axis]]
+
+
+def _read(image: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """At sensor pixels, keeping to the same plane at the edges."""
+    rows, columns = (y // 2).clamp(0, image.shape[1] - 1), (x // 2).clamp(0, image.shape[2] - 1)
+    return image[2 * (y % 2) + x % 2, rows, columns]
+
+
+def _spill(image: Tensor, gains: Tensor, y: Tensor, x: Tensor, reach: int) -> Tensor:
+    """By how much the four pixels beside each of (n, 1) stand out, in the units of its colour: (n, 4)."""
+    dy, dx = torch.from_numpy(RING[:4]).to(image.device).T
+    side_y, side_x = y + dy, x + dx
+    around = _read(image, side_y[..., None] + reach * dy, side_x[..., None] + reach * dx).mean(2)
+    return (_read(image, side_y, side_x) - around) * _read(gains, side_y, side_x) / _read(gains, y, x)
 
 
 def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Noise, period: int, frames: int) -> Tensor:
@@ -71,27 +175,19 @@ def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Nois
     threshold = 4 if frames > 2 else 6
     plane, row, column = torch.add(highest, sigma, alpha=threshold).lt(padded[:, inner, inner]).nonzero().T
 
-    def read(image: Tensor, y: Tensor, x: Tensor) -> Tensor:
-        """At sensor pixels, keeping to the same plane at the edges."""
-        rows, columns = (y // 2).clamp(0, image.shape[1] - 1), (x // 2).clamp(0, image.shape[2] - 1)
-        return image[2 * (y % 2) + x % 2, rows, columns]
-
     dy, dx = torch.from_numpy(RING).to(least.device).T
     y, x = (2 * row + plane // 2)[:, None], (2 * column + plane % 2)[:, None]
-    ring = sign * read(least, y + reach * dy, x + reach * dx)
+    ring = sign * _read(least, y + reach * dy, x + reach * dx)
     excess = sign * least[plane, row, column] - ring.mean(1)
     own, level = least[plane, row, column], sign * ring.mean(1)
     # Where the neighbours change from frame to frame and the pixel does not, less of an excess gives it away.
-    stuck = read(change, y + reach * dy, x + reach * dx).mean(1) > 4 * change[plane, row, column] + 1e-6
+    stuck = _read(change, y + reach * dy, x + reach * dx).mean(1) > 4 * change[plane, row, column] + 1e-6
     stands_out = excess > torch.where(stuck, 1, 4) * (ring.amax(1) - ring.amin(1))
     stands_out &= own > 1.4 * level if sign > 0 else own < 0.25 * level
 
-    side_y, side_x = y + dy[:4], x + dx[:4]
-    around = read(least, side_y[..., None] + reach * dy[:4], side_x[..., None] + reach * dx[:4]).mean(2)
-    spill = (sign * (read(least, side_y, side_x) - around) * read(gains, side_y, side_x)).mean(1)
-    spill /= read(gains, y, x)[:, 0]
+    spill = sign * _spill(least, gains, y, x, reach).mean(1)
     sigma = sigma[plane, row, column]
-    movement = stuck * (read(change, side_y, side_x).mean(1) - 3 * sigma).relu()
+    movement = stuck * (_read(change, y + dy[:4], x + dx[:4]).mean(1) - 3 * sigma).relu()
     defect = stands_out & (spill < SPILL * excess + sigma + 0.5 * movement)
     return torch.stack([plane, row, column], 1)[defect]
 

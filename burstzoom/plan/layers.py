@@ -23,6 +23,7 @@ CPU_GROUP_QUADS, GPU_GROUP_QUADS = 2**17, 2**22  # summed over a group's frames
 FULL_TRUST = 255
 FLOW_STEPS = 1024  # to a quad
 HEAVIEST = 4  # the longest exposure over the reference's in the brackets that the networks were trained on
+GUESS = 0.05  # the weight of a quad with a repaired pixel, where other frames saw the place with sound ones
 NEAR_CEILING = 0.998  # rounding must not hide that a sample clipped
 
 
@@ -41,6 +42,15 @@ class Layer:
     def ceiling(self) -> float:
         """The value at which it clips, at the reference's exposure."""
         return self.source.white / self.gain
+
+    def guesses(self, area: Box) -> np.ndarray:
+        """The quads of the aligned area, (2, n) by row and x first, onto which its repaired pixels have moved."""
+        own = places = self.source.repairs.where[:0:-1] - np.array(area[:2])[:, None]
+        for _ in range(3):
+            x, y = (places // BLOCK + 1).clip(0, np.array(self.flow.shape[:0:-1])[:, None] - 1)
+            places = own - self.flow[:, y, x].round().astype(int)
+        places = places[:, (places != own).any(0)]
+        return places[:, places[1].argsort()]
 
     def moved(self, motion: Motion, blocks: Cells) -> "Layer":
         return replace(self, motion=motion, flow=motion.flow(blocks, self.source.device).cpu().numpy())
@@ -72,6 +82,10 @@ class Stack:
         """The reference's own, unless shorter exposures reach clearly further."""
         own, furthest = self.layers[0].ceiling, max(layer.ceiling for layer in self.layers)
         return furthest if furthest > 1.25 * own else own
+
+    @cached_property
+    def guesses(self) -> dict[Source, np.ndarray]:
+        return {layer.source: layer.guesses(self.area) for layer in self.layers}
 
     def cut(self, window: Box, *, every_frame: bool = False) -> Patch:
         """The patch for some quads, counted from the area's corner.
@@ -137,13 +151,17 @@ class _Groups:
             _whiten(values[0], layers[0].source, cuts[0])
         # In steps that float32 holds exactly and that never tie, so that every tile puts a sample in the same cell.
         flow = self.per_quad(flows, BLOCK, enlarge_flow).mul(FLOW_STEPS).floor_().add_(0.5).div_(FLOW_STEPS)
-        return Group(
-            values[None],
-            colours,
-            flow.add_(self._upload((corner - origins)[..., None, None])),
-            self.per_quad(np.stack([self.weights(layer) for layer in layers])[:, None], 2, enlarge),
-            self._upload(ceilings.reshape(-1, 1, 1, 1)),
-        )
+        flow.add_(self._upload((corner - origins)[..., None, None]))
+        weights = self.per_quad(np.stack([self.weights(layer) for layer in layers])[:, None], 2, enlarge)
+        number, x, y = np.concatenate([self._guesses(*each) for each in enumerate(layers)], 1)
+        weights[0, number, 0, y, x] *= GUESS
+        return Group(values[None], colours, flow, weights, self._upload(ceilings.reshape(-1, 1, 1, 1)))
+
+    def _guesses(self, number: int, layer: Layer) -> np.ndarray:
+        places, window = self.stack.guesses[layer.source], self.window
+        x, y = places[:, slice(*places[1].searchsorted((window.y, window.rows.stop)))]
+        inside = (x >= window.x) & (x < window.columns.stop)
+        return np.stack([np.full_like(x, number), x - window.x, y - window.y])[:, inside]
 
     def per_quad(self, coarse: np.ndarray, side: int, interpolate: Callable[[Tensor, int], Tensor]) -> Tensor:
         top, left = side + self.window.y % side, side + self.window.x % side

@@ -20,9 +20,10 @@ from burstzoom.plan.motion.coarse import Match
 from burstzoom.plan.noise_level import first_noise, noise_at_iso
 from burstzoom.plan.refine import refine
 from burstzoom.plan.register import register
-from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE, ContactSheet, make_thumbnail
+from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE, ContactSheet
+from burstzoom.plan.sensor import contact_sheet
 from burstzoom.plan.source import Source
-from burstzoom.runtime.workers import in_parallel, workers_only
+from burstzoom.runtime.workers import workers_only
 
 CONTEXT_QUADS = 64  # aligned around a crop
 
@@ -90,12 +91,11 @@ def plan_merge(
     `crop` counts in the view of the named reference, or else of the first frame.
     """
     progress.advance("Aligning", 0, len(frames))
-    sources = [Source(frame, device) for frame in frames]
+    sources: Sequence[Source] = [Source(frame, device) for frame in frames]
     given = sources[reference or 0]
     noise, floored = first_noise(sources, given)
-    sources = repair_defects(sources, noise)
-    thumbnails = in_parallel(lambda each: make_thumbnail(each, noise_at_iso(noise, given, each)), sources, device)
-    choice = _choose(ContactSheet(sources, list(thumbnails)), reference, crop)
+    sheet = contact_sheet(repair_defects(sources, noise), noise, reference)
+    sources, choice = sheet.sources, _choose(sheet, reference, crop)
 
     order, area = _best(choice, keep), _quads(choice.region, given, CONTEXT_QUADS)
     noise = noise_at_iso(noise, given, sources[choice.reference])

@@ -1,7 +1,7 @@
 """A frame's picture area as linear values on the device. Rows and columns count quads from that area's corner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,8 @@ class Source:
     frame: Frame
     device: torch.device
     repairs: Repairs = field(default_factory=Repairs)
+    # For each row or each column of quads in turn, counts become counts × factor + term: (P or 1, h or 1, w or 1).
+    lines: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
     @cached_property
     def area(self) -> Box:
@@ -42,8 +44,15 @@ class Source:
     def monochrome(self) -> bool:
         return np.array_equal(self.frame.colours, MONOCHROME)
 
+    def with_lines(self, light: np.ndarray | float = 1, offsets: np.ndarray | float = 0) -> "Source":
+        """Less `offsets`, with white at 1, and then divided by `light`."""
+        black = self.frame.black_dn[:, None, None]
+        term = black - (black + offsets * (self.frame.white_dn - black)) / light
+        factor, term = np.broadcast_arrays(np.float32(1 / light), term.astype(np.float32))
+        return replace(self, lines=(*self.lines, (factor, term)))
+
     def counts(self, rows: slice, columns: slice) -> np.ndarray:
-        """A repaired copy: (P, h, w) uint16."""
+        """A repaired copy: (P, h, w) uint16, or float32 if lines were evened out."""
         (top, bottom, _), (left, right, _) = rows.indices(self.area.height), columns.indices(self.area.width)
         x, y = self.area[:2]
         counts = self.frame.window(slice(y + top, y + bottom), slice(x + left, x + right)).copy()
@@ -52,11 +61,19 @@ class Source:
             plane, row, column = self.repairs.where[:, first:last]
             inside = (column >= left) & (column < right)
             counts[plane[inside], row[inside] - top, column[inside] - left] = self.repairs.counts[first:last][inside]
-        return counts
+        if not self.lines:
+            return counts
+        evened, shape = counts.astype(np.float32), (len(counts), self.area.height, self.area.width)
+        for each in self.lines:
+            factor, term = (np.broadcast_to(part, shape)[:, rows, columns] for part in each)
+            evened *= factor
+            evened += term
+        np.copyto(evened, counts, where=counts >= self.frame.clip_dn)
+        return evened
 
     def values(self, rows: slice, columns: slice = slice(None), gain: float = 1.0) -> Tensor:
         """Black at 0 and white at 1 / `gain`: (P, h, w)."""
-        return self._linear(self.counts(rows, columns), gain)
+        return self.linear(self.counts(rows, columns), gain)
 
     def squares(self, corners: Tensor, side: int, gain: float) -> Tensor:
         """Like `values`, for many small squares at fractional corners (n, 2), x first: (n, P, side, side)."""
@@ -65,7 +82,7 @@ class Source:
         top = y.min(initial=self.area.height - side - 1)
         counts = self.counts(slice(top, y.max(initial=top) + side + 1), slice(None))
         counts = sliding_window_view(counts, (side + 1, side + 1), (1, 2)).transpose(1, 2, 0, 3, 4)[y - top, x]
-        squares = self._linear(counts, gain)
+        squares = self.linear(counts, gain)
         across, down = (corners - whole).clamp_(0, 1).T[..., None, None, None]
         squares = squares[..., :-1, :].lerp(squares[..., 1:, :], down)
         return squares[..., :-1].lerp(squares[..., 1:], across)
@@ -79,7 +96,7 @@ class Source:
             colours = np.ascontiguousarray(colours[:, down[:, None], across])
         return torch.from_numpy(colours.astype(np.int64)).to(self.device, non_blocking=True)
 
-    def _linear(self, counts: np.ndarray, gain: float) -> Tensor:
+    def linear(self, counts: np.ndarray, gain: float = 1.0) -> Tensor:
         black, span = self._levels
         return torch.from_numpy(counts).to(self.device, non_blocking=True).float().sub_(black).mul_(1 / (span * gain))
 
