@@ -210,6 +210,8 @@ class Simulator:
             + self.rng.integers(-1, 2, (*each, 2)) * self._sometimes(0.2)[:, None, None]
         )
         shift *= shake[..., None]
+        if self.wild:  # a hand that drifts along one axis
+            shift[..., self.rng.integers(2)] *= np.where(self._sometimes(0.1), self._spread(0.03, 0.4), 1)[:, None]
         shift[replaced, 0] = self.rng.uniform(-0.5, 0.5, (replaced.sum(), 2))
         x, y = lattice(quads, quads, self.device) - (quads - 1) / 2
         flow = self._tensor(shift, 5)

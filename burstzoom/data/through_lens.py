@@ -50,7 +50,33 @@ class LensSimulator(Simulator):
         blur = blur_of(transfer[:, :, [1, 1, 1]] if mosaic is MONOCHROME else transfer, self.low_pass_px[:, None])
         self.blur = self._tensor(blur, 3)
         self.blur[..., GREEN].relu_()
-        return batch
+        return self._flawed(batch) if self.wild else batch
+
+    def _flawed(self, batch: Batch) -> Batch:
+        """What real files have and the merge passes on unseen, until deconvolution magnifies it."""
+        patch, (group,) = batch.patch, batch.patch.groups
+        values = group.values
+        if self.mosaic is BAYER:  # the greens differ, and each gathers some of the red or the blue beside it
+            imbalance = self.rng.normal(0, 0.02, (3, self.bursts)) * self._sometimes(0.3)
+            own, red, blue = (self._tensor(each, 4) for each in imbalance)
+            apart = (own * values[:, :, 1] + red * values[:, :, 0] + blue * values[:, :, 3]) * (values[:, :, 1] < 1) / 2
+            values = values + torch.stack([0 * apart, apart, -apart, 0 * apart], 2)
+        # Some files were cut off after white balance, so that red and blue clip early and unannounced.
+        cuts = (1 / patch.balance).where(self._tensor(self._sometimes(0.08), 4) > 0, 100)
+        colours = (
+            group.colours.expand_as(values) if group.colours.ndim == 5 else group.colours.expand(len(cuts), 1, -1, 1, 1)
+        )
+        values = values.minimum(cuts.flatten(1).gather(1, colours.flatten(1)).view_as(colours))
+        misjudged = self._tensor(self._spread(0.4, 1.2) ** self._sometimes(0.3), 4)
+        patch = replace(patch, shot=patch.shot * misjudged, read=patch.read * misjudged)
+        patch = replace(patch, groups=[replace(group, values=values)])
+        return replace(batch, patch=patch, truth=batch.truth.minimum(cuts))
+
+    def _levels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """More scenes are blown out than for a method, since that is where halos show."""
+        shot, read, brightness, glowing = super()._levels()
+        more = self._sometimes(0.1)
+        return shot, read, np.where(more, self._spread(1.5, 12), brightness), glowing | (more & self._sometimes(0.5))
 
     def _light(
         self, pictures: Sequence[np.ndarray], side: int, glowing: np.ndarray, camera_from_srgb: np.ndarray
@@ -196,13 +222,14 @@ class ThroughLens:
     def _batch(self, rng: np.random.Generator, merged: tuple, single: tuple, frame: int) -> Batch:
         (batch, described, blur), (patch, true) = merged, single
         # The restorer is told the blur about as well as the estimator reads it.
-        gain = rng.normal(1, 0.05, (len(blur), 1)) * np.ones(NUMBERS)
+        gain = rng.normal(1, 0.08, (len(blur), 1)) * np.ones(NUMBERS)
         gain[:, GREEN.stop :] = rng.uniform(0.5, 1.1, (len(blur), NUMBERS - GREEN.stop))
         error = rng.normal(0, 0.012, gain.shape) * np.where(np.arange(NUMBERS) == LOW_PASS, 15, 1)
-        error[:, GREEN] += rng.normal(0, 0.02, (len(blur), 1)) * np.array([0.4, 0.8, 1, 1.2, 1.2])
+        fooled = rng.uniform(0, 0.22, (len(blur), 1)) * (rng.random((len(blur), 1)) < 0.15)  # by a soft scene
+        error[:, GREEN] += (rng.normal(0, 0.025, (len(blur), 1)) + fooled) * np.array([0.4, 0.8, 1, 1.2, 1.2])
         gains, errors = torch.from_numpy(np.stack([gain, error])).float().to(self.device)[..., None, None]
         told = blur * gains + errors
-        told[:, GREEN].relu_()
+        told[:, GREEN].clamp_(0, 1.1)
 
         (group,) = patch.groups
         colours = group.colours[:, frame] if group.colours.ndim == 5 else group.colours

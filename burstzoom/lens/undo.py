@@ -54,7 +54,9 @@ class Deblur:
         blur[:, GREEN].relu_()
 
         def restore(image: Tensor, sums: Sums, patch: Patch) -> Tensor:
-            return self.networks.restorer(describe_merge(image, sums, patch), blur)
+            change = self.networks.restorer(describe_merge(image, sums, patch), blur)
+            # What the sensor clipped is at least that bright, so nothing rings inside a light.
+            return change.clamp_(min=(image - 0.99 * sums.clip).mul_(4).clamp_(max=0))
 
         return changed(model, patch, grid, [(self.amount, restore), *more])
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from burstzoom.core.settings import LENS
 from burstzoom.data.batch import Batch
-from burstzoom.training.losses import displayed_loss, l1_loss
+from burstzoom.training.losses import displayed_loss, l1_loss, restoring_loss
 from burstzoom.training.settings import TrainSettings
 
 Optimisers = list[torch.optim.Optimizer]
@@ -72,7 +72,7 @@ RECIPES = {
         loss=l1_loss,
         validation_batches=4,
     ),
-    (LENS, "slim"): Recipe(((2, 56),), rate=0.004, side_weight=0.1),
+    (LENS, "slim"): Recipe(((2, 56),), rate=0.004, loss=restoring_loss, side_weight=0.1),
     ("burstm", "slim"): Recipe(
         ((1, 40), (2, 36), (2, 36), (2, 36), (2, 36), (2.5, 32), (3, 28), (4, 24)),
         frames=range(1, 23),
