@@ -93,6 +93,7 @@ class Samples:
     weights: Tensor  # (B, N, 1, h, w)
     corners: Tensor  # (B, N, 1, h, w): the cell of the quad's first site, a flat index into (4h + 2 RIM, 4w + 2 RIM)
     offsets: Tensor  # (B, N, 2, h, w): d, in cells
+    roll: Tensor | None = None  # the group's. It turns the sites about the middle of their quad, which d leaves out
 
     @property
     def cells(self) -> Tensor:
@@ -139,11 +140,13 @@ def locate(group: Group, clip: Tensor) -> Samples:
     clipped = (values - group.ceiling).sign_().add_(1).clamp_(max=1)  # comparisons are several times slower
     weights = clipped.amax(2, keepdim=True).mul_(-0.999 * longer).add_(1).mul_(inside).mul_(group.trust)
 
-    steps = offsets.mul_(4).detach().round()
+    if group.roll is not None:
+        offsets = offsets * group.roll.cos() + offsets.flip(2) * torch.cat([group.roll, -group.roll], 2).sin()
+    steps = offsets.mul_(4).detach().round().clamp_(-RIM, RIM)
     offsets = offsets.sub_(steps)
     x, y = steps.add_(4 * quads + RIM).int().split(1, -3)
     values.lerp_(group.ceiling.where(longer, clip), clipped)
-    return Samples(values, colours, weights, x.add(y, alpha=4 * width + 2 * RIM).long(), offsets)
+    return Samples(values, colours, weights, x.add(y, alpha=4 * width + 2 * RIM).long(), offsets, group.roll)
 
 
 def accumulate(patch: Patch) -> Sums:
@@ -158,7 +161,11 @@ def accumulate(patch: Patch) -> Sums:
         for colour, sums in enumerate(parts):
             _add(sums, samples if lateral is None else samples.of_colour(colour, lateral))
     if samples.colours.ndim == 3:
-        by_site = [(*sums[:3], values) for sums in parts for values in sums[3:]]
+        if samples.roll is None:
+            by_site = [(*sums[:3], values) for sums in parts for values in sums[3:]]
+        else:
+            planes = enumerate((*sums[:4], values) for sums in parts for values in sums[4:])
+            by_site = [(w, *_turned(x, y, roll, site), values) for site, (w, x, y, roll, values) in planes]
         totals = [_deal(sites, samples.colours) for sites in zip(*by_site)]
     else:
         whole = (
@@ -183,16 +190,26 @@ def accumulate(patch: Patch) -> Sums:
 def _add(totals: list[Tensor], samples: Samples) -> None:
     """To the sums of weights, offsets and values, with their rim. An empty list is filled.
 
-    Where all quads have the same colours, whole quads are summed, with a sum of values for each site.
+    Where all quads have the same colours, whole quads are summed, with a sum of values for each site, and one of
+    rolls if there are any.
     """
     bursts, _, _, height, width = samples.values.shape
     rows, columns, by_quad = 4 * height + 2 * RIM, 4 * width + 2 * RIM, samples.colours.ndim == 3
     cells = samples.corners + _bursts(bursts, samples.values.device) * (rows * columns) if by_quad else samples.cells
-    factors = *samples.offsets.split(1, 2), *(samples.values.split(1, 2) if by_quad else [samples.values])
+    places = list(samples.offsets.split(1, 2))
+    if samples.roll is not None:
+        sites = torch.arange(samples.values.shape[2], device=cells.device)[:, None, None]
+        places = [*places, samples.roll] if by_quad else _turned(places[0], places[1], samples.roll, sites)
+    factors = *places, *(samples.values.split(1, 2) if by_quad else [samples.values])
     if not totals:
         totals += [samples.values.new_zeros(bursts, 1 if by_quad else 3, rows, columns) for _ in (1, *factors)]
     for total, terms in zip(totals, chain([samples.weights], (samples.weights * each for each in factors))):
         total.view(-1).scatter_add_(0, cells.view(-1), terms.expand_as(cells).reshape(-1))
+
+
+def _turned(x: Tensor, y: Tensor, roll: Tensor, site: Tensor | int) -> list[Tensor]:
+    """A quad's offsets, or their sums, for one of its sites. Each lies one cell from the middle along both axes."""
+    return [x + roll * (site // 2 % 2 * 2 - 1), y - roll * (site % 2 * 2 - 1)]
 
 
 def _tapered(lateral: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ class Group:
     flow: Tensor  # (B, N, 2, h, w), in quads, from the reference's patch to each window
     trust: Tensor  # (B, N, 1, h, w): the weight of a sample, which is 1 for the reference's
     ceiling: Tensor  # (B, N, 1, 1, 1): the value at which each frame clips
+    roll: Tensor | None = None  # (B, N, 1, 1, 1), in radians, if any frame is turned so far that a quad's shape matters
 
 
 @dataclass(frozen=True)

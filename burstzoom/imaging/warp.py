@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from burstzoom.imaging.filters import enlarge, repeat
+from burstzoom.imaging.filters import enlarge, pad
 
 SMOOTH_QUADS = 0.25  # how far interpolation may take a flow from that of its own block
 
@@ -38,9 +38,25 @@ def enlarge_flow(flow: Tensor, factor: int, size: tuple[int, int] | None = None)
     axes = (axis for axis in (-1, -2) if flow.shape[axis] > 1)
     if flow.is_cpu and all(flow.diff(dim=axis).abs_().amax() < SMOOTH_QUADS / 2 for axis in axes):
         return smooth
-    stepped = repeat(flow, factor, (smooth.shape[-2], smooth.shape[-1]))
+    stepped = _continued(flow, factor)[..., : smooth.shape[-2], : smooth.shape[-1]]
     x, y = (smooth - stepped).abs_().split(1, -3)
     return smooth.lerp_(stepped, x.add(y).sub_(SMOOTH_QUADS).sign_().relu_())
+
+
+def _continued(flow: Tensor, factor: int) -> Tensor:
+    """Each block goes on at the gentler of the slopes on its two sides, so a roll stays exact and a break sharp."""
+    padded, places = pad(flow, 1, 1, 1, 1), [(each + 0.5) / factor - 0.5 for each in range(factor)]
+
+    def slope(before: Tensor, after: Tensor) -> Tensor:
+        return (flow - before).clamp((after - flow).clamp(max=0), (after - flow).clamp(min=0))
+
+    across, down = (
+        slope(padded[..., 1:-1, :-2], padded[..., 1:-1, 2:]),
+        slope(padded[..., :-2, 1:-1], padded[..., 2:, 1:-1]),
+    )
+    wide = torch.stack([flow.add(across, alpha=each) for each in places], -1).flatten(-2)
+    down = torch.stack([down] * factor, -1).flatten(-2)
+    return torch.stack([wide.add(down, alpha=each) for each in places], -2).flatten(-3, -2)
 
 
 def nearest(at: Tensor, height: int, width: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -24,6 +24,7 @@ FULL_TRUST = 255
 FLOW_STEPS = 1024  # to a quad
 HEAVIEST = 4  # the longest exposure over the reference's in the brackets that the networks were trained on
 GUESS = 0.05  # the weight of a quad with a repaired pixel, where other frames saw the place with sound ones
+LEAST_ROLL_RAD = 0.02  # less moves no sample of a quad by more than 0.04 pixels
 NEAR_CEILING = 0.998  # rounding must not hide that a sample clipped
 
 
@@ -76,6 +77,10 @@ class Stack:
         """Whether one exposure so outweighs the others that they cannot vouch for each other's motion."""
         gains = [layer.gain for layer in self.layers]
         return max(gains) > 1.25 * HEAVIEST * min(gains)
+
+    @cached_property
+    def is_rolled(self) -> bool:
+        return any(abs(layer.motion.whole.roll_rad) > LEAST_ROLL_RAD for layer in self.layers)
 
     @property
     def clip_level(self) -> float:
@@ -155,7 +160,9 @@ class _Groups:
         weights = self.per_quad(np.stack([self.weights(layer) for layer in layers])[:, None], 2, enlarge)
         number, x, y = np.concatenate([self._guesses(*each) for each in enumerate(layers)], 1)
         weights[0, number, 0, y, x] *= GUESS
-        return Group(values[None], colours, flow, weights, self._upload(ceilings.reshape(-1, 1, 1, 1)))
+        rolls = np.array([layer.motion.whole.roll_rad for layer in layers]).reshape(-1, 1, 1, 1)
+        roll = self._upload(rolls) if self.stack.is_rolled else None
+        return Group(values[None], colours, flow, weights, self._upload(ceilings.reshape(-1, 1, 1, 1)), roll)
 
     def _guesses(self, number: int, layer: Layer) -> np.ndarray:
         places, window = self.stack.guesses[layer.source], self.window

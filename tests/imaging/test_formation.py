@@ -10,6 +10,7 @@ from burstzoom.core.frame import BAYER, FULL_COLOUR
 from burstzoom.imaging.formation import MOST_FRAMES, accumulate, aperture, spread
 from burstzoom.imaging.least_squares import solve_linear
 from burstzoom.imaging.patch import Group, Patch
+from burstzoom.imaging.warp import lattice
 
 
 def patch_of(values, flow, trust=None):
@@ -65,3 +66,19 @@ def test_a_flat_colour_stays_flat(frames):
     flow[:, 0] = 0
     image = solve_linear(accumulate(patch_of(values, flow))).image
     torch.testing.assert_close(image, torch.tensor([0.2, 0.5, 0.1]).view(1, 3, 1, 1).expand_as(image))
+
+
+@pytest.mark.parametrize("by_sample", [False, True])
+def test_the_samples_of_a_rolled_frame_land_where_they_were_taken(by_sample):
+    """Each sample's value is its own x in the reference, so the sums of values and of places must agree."""
+    roll = torch.tensor(0.13)
+    turn = torch.tensor([[roll.cos(), -roll.sin()], [roll.sin(), roll.cos()]])
+    quads = lattice(16, 16, roll.device) - 7.5
+    flow = torch.einsum("ab,bhw->ahw", turn, quads) - quads
+    sites = quads + torch.tensor([(-1, -1), (1, -1), (-1, 1), (1, 1)])[..., None, None] / 4
+    patch = patch_of(torch.einsum("b,pbhw->phw", turn[:, 0], sites)[None, None], flow[None, None])
+    group = replace(patch.groups[0], roll=roll.view(1, 1, 1, 1, 1))
+    group = replace(group, colours=group.colours.expand_as(group.values)) if by_sample else group
+    sums = accumulate(replace(patch, groups=[group]))
+    places = (sums.weight * (torch.arange(64) - 31) + sums.offset_x) / 4
+    torch.testing.assert_close(places, sums.value, atol=0.01, rtol=0)
