@@ -1,36 +1,21 @@
 """Merge a hand-held raw burst into one larger, sharper, cleaner picture."""
 
-from collections.abc import Iterable
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from burstzoom.core.errors import BurstzoomError
-from burstzoom.core.progress import SILENT, Progress
-from burstzoom.core.settings import EnhanceSettings
-
+# Nothing is imported until it is asked for: until the command's `main` runs, Ctrl-C would end in a traceback.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from burstzoom.enhancing.task import Outcome
+    from burstzoom.api import BurstzoomError, EnhanceSettings, Progress, enhance, enhance_arrays
 
 __version__ = "0.1.0"
-__all__ = ["BurstzoomError", "EnhanceSettings", "Progress", "enhance"]
+__all__ = ["BurstzoomError", "EnhanceSettings", "Progress", "enhance", "enhance_arrays"]
 
 
-def enhance(
-    inputs: str | PathLike[str] | Iterable[str | PathLike[str]],
-    output: str | PathLike[str] = ".",
-    *,
-    progress: Progress = SILENT,
-    **options: Any,
-) -> "list[Outcome]":
-    """Do what `burstzoom enhance INPUTS -o OUTPUT` does, and return what became of each burst and single shot.
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'burstzoom' has no attribute {name!r}")
+    from burstzoom import api
 
-        (result,) = burstzoom.enhance("burst", "out.tif", scale=3, crop=(800, 600, 512, 512))
+    return getattr(api, name)
 
-    `options` are the fields of `EnhanceSettings`. Raises `BurstzoomError` for whatever a user can fix, except that
-    among several bursts one that fails only gets the status "failed".
-    """
-    from burstzoom.enhancing.batch import run_batch  # importing the package stays quick
 
-    paths = [Path(inputs)] if isinstance(inputs, str | PathLike) else [Path(each) for each in inputs]
-    return list(run_batch(paths, Path(output), EnhanceSettings(**options), progress))
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -1,13 +1,13 @@
 """`burstzoom enhance`: options to settings, one job, and its outcomes as text."""
 
+import os
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from burstzoom.cli.display import TerminalProgress, print_table
-from burstzoom.core.geometry import Box
+from burstzoom.cli.display import TerminalProgress, print_list, print_table, printable
 from burstzoom.core.settings import (
     COLORS,
     FORMATS,
@@ -25,24 +25,24 @@ if TYPE_CHECKING:
     from burstzoom.enhancing.task import Outcome
 
 _DEFAULT = EnhanceSettings()
-_STATUS = {
-    "written": "written",
-    "found": "already done",
-    "planned": "to be written",
-    "single": "single shot, skipped",
-    "failed": "failed",
-}
+_STATUS = {"written": "written", "found": "already done", "planned": "to be written", "failed": "failed"}
 
-
-def _parse_crop(_context: click.Context, _option: click.Parameter, text: str | None) -> Box | None:
-    try:
-        return None if text is None else Box(*map(int, text.split(",")))
-    except (TypeError, ValueError):
-        raise click.BadParameter("give four whole numbers, as in 800,600,512,512.") from None
+INPUTS = click.argument(
+    "inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
+)
+CROP = click.option(
+    "--crop", metavar="X,Y,W,H", help="Only this part of the upright frame, in pixels or like 25%,25%,50%,50%."
+)
+REFERENCE = click.option(
+    "--reference",
+    default=_DEFAULT.reference,
+    metavar="auto|NAME|NUMBER",
+    help="The frame whose view and moment the picture shows. 'burstzoom preview' shows the numbers.",
+)
 
 
 @click.command(context_settings={"show_default": True}, short_help="Merge bursts into larger, sharper pictures.")
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@INPUTS
 @click.option(
     "-o",
     "--output",
@@ -54,7 +54,8 @@ def _parse_crop(_context: click.Context, _option: click.Parameter, text: str | N
     "--scale", default=_DEFAULT.scale, help=f"How much larger each side gets: 1 to {MAX_SCALE}, fractions too."
 )
 @click.option("--format", type=click.Choice(tuple(FORMATS)), help="By default what -o ends in, or else tiff.")
-@click.option("--crop", metavar="X,Y,W,H", callback=_parse_crop, help="Only this part, in pixels of the upright frame.")
+@click.option("--compress/--no-compress", default=None, help="Losslessly. By default a DNG is, and a TIFF is not.")
+@CROP
 @click.option(
     "--color",
     default=_DEFAULT.color,
@@ -90,13 +91,9 @@ def _parse_crop(_context: click.Context, _option: click.Parameter, text: str | N
     help=f"An unsharp mask on top of that: 0 to {MAX_SHARPEN}. Never for linear output or DNG.",
 )
 @click.option("--gps/--no-gps", default=_DEFAULT.gps, help="The GPS position is carried over unless you say --no-gps.")
-@click.option(
-    "--reference",
-    default=_DEFAULT.reference,
-    metavar="auto|FILENAME",
-    help="The frame whose view and moment the picture shows.",
-)
+@REFERENCE
 @click.option("--frames", type=int, metavar="N", help="Use only the N best frames.")
+@click.option("--min-frames", default=_DEFAULT.min_frames, metavar="N", help="Skip bursts of fewer frames.")
 @click.option("--method", default=_DEFAULT.method, type=click.Choice(METHODS), help="How the picture is reconstructed.")
 @click.option(
     "--weights", type=click.Path(path_type=Path), metavar="FILE", help="A .safetensors file from 'burstzoom train'."
@@ -113,6 +110,12 @@ def _parse_crop(_context: click.Context, _option: click.Parameter, text: str | N
 )
 @click.option("--overwrite", is_flag=True, help="Replace the file that -o names; in a folder, only earlier results.")
 @click.option("--dry-run", is_flag=True, help="Show the bursts, names and sizes, and write nothing.")
+@click.option(
+    "--save-groups",
+    type=click.Path(path_type=Path),
+    metavar="FILE.txt",
+    help="With --dry-run: save the grouping, to edit and give back as INPUT.",
+)
 @click.option("--report", is_flag=True, help="Also write NAME.json and NAME-report.jpg: what each frame added.")
 def enhance(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Merge each burst in INPUT into one larger, sharper, cleaner picture.
@@ -154,18 +157,30 @@ def _summary(outcome: "Outcome") -> str:
 
 
 def _print_outcomes(outcomes: "list[Outcome]") -> None:
-    rows = []
-    for outcome in sorted(outcomes, key=lambda outcome: outcome.frames[0]):
-        first, last, count = outcome.frames[0], outcome.frames[-1], len(outcome.frames)
-        frames = f"{first} to {last.name}" if count > 1 else str(first)
-        result = str(outcome.path or (outcome.message or "").split("\n")[0])
-        rows.append((frames, str(count), _STATUS[outcome.status], _size(outcome), result))
-    print_table(("Files", "Frames", "Status", "Size", "Result"), rows)
-    counts: Counter[str] = Counter(outcome.status for outcome in outcomes)
-    names = _STATUS | {"single": "skipped"}
-    click.echo(", ".join(f"{counts[status]} {name}" for status, name in names.items() if counts[status]) + ".")
+    """Folders are named once, so that a row fits 80 columns."""
+    series = sorted((each for each in outcomes if each.status != "single"), key=lambda each: each.frames[0])
+    if series:
+        source = Path(os.path.commonpath([each.frames[0].absolute().parent for each in series]))
+        target = next((f", to {each.path.parent}" for each in series if each.path), "")
+        click.echo(printable(f"From {source}{target}:"))
+        rows = [
+            (str(each.frames[0].absolute().relative_to(source)), str(len(each.frames)), _size(each), _result(each))
+            for each in series
+        ]
+        print_table(("First frame", "Frames", "Size", "Result"), rows)
+    if singles := [each.frames[0].name for each in outcomes if each.status == "single"]:
+        print_list(f"{len(singles)} single shot{'s' * (len(singles) > 1)}:", singles)
+    counts = Counter(_STATUS.get(outcome.status, "skipped") for outcome in outcomes)
+    total = ", ".join(f"{counts[name]} {name}" for name in [*_STATUS.values(), "skipped"] if counts[name])
+    file_bytes = sum(outcome.file_bytes for outcome in outcomes)
+    click.echo(f"{total}." + (f" The results take up to {file_bytes / 1e6:,.0f} MB." if file_bytes else ""))
+
+
+def _result(outcome: "Outcome") -> str:
+    if outcome.path:
+        return outcome.path.name + " (already done)" * (outcome.status == "found")
+    return f"skipped: {outcome.message}" if outcome.status == "skipped" else "failed"
 
 
 def _size(outcome: "Outcome") -> str:
-    on_disk = f", up to {outcome.file_bytes / 1e6:,.0f} MB" if outcome.file_bytes else ""
-    return f"{outcome.size[1]}×{outcome.size[0]}{on_disk}" if outcome.size else ""
+    return f"{outcome.size[1]}×{outcome.size[0]}" if outcome.size else ""

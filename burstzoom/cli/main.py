@@ -12,6 +12,7 @@ from burstzoom import __version__
 from burstzoom.cli.bench import bench
 from burstzoom.cli.display import printable
 from burstzoom.cli.enhance import enhance
+from burstzoom.cli.preview import preview
 from burstzoom.cli.process import lasting_output, stop_on_signals
 from burstzoom.cli.train import train
 from burstzoom.core.errors import BurstzoomError, SettingsError, exhausted_memory
@@ -45,6 +46,7 @@ def commands() -> None:
 
 
 commands.add_command(enhance)
+commands.add_command(preview)
 commands.add_command(train)
 commands.add_command(bench)
 

@@ -50,6 +50,11 @@ class Frame:
         return self.counts.shape[1], self.counts.shape[2]
 
     @property
+    def clip_level(self) -> float:
+        """The value at which it clips, with black at 0 and white at 1."""
+        return float(((self.clip_dn - self.black_dn) / (self.white_dn - self.black_dn)).min())
+
+    @property
     def demosaicked(self) -> bool:
         """Whether every pixel has all three colours, as in a developed picture or a linear DNG."""
         return len(self.colours) == len(FULL_COLOUR)

@@ -7,6 +7,9 @@ class Progress:
     def advance(self, step: str, done: float, total: float) -> None:
         """`done` of `total` units of the named step are finished."""
 
+    def overall(self, burst: int, bursts: int, share: float) -> None:
+        """The next `advance` belongs to this burst, counted from 1, and about `share` of the whole job is done."""
+
     def note(self, message: str) -> None:
         """Something that the user should know, such as a frame left out."""
 

@@ -1,10 +1,11 @@
 """The options of `enhance`, their defaults, and the limits of what burstzoom takes."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from burstzoom.core.errors import SettingsError
+from burstzoom.core.errors import BurstError, SettingsError
 from burstzoom.core.geometry import Box
 
 METHODS = ("lkr", "burstm")
@@ -35,9 +36,9 @@ class EnhanceSettings:
     format: str | None = None  # by default what the output's suffix says, or else TIFF
     method: str = "lkr"
     weights: Path | None = None  # by default the shipped ones
-    reference: str = "auto"  # or a frame's file name
+    reference: str = "auto"  # or a frame's file name, with or without its suffix, or its number
     frames: int | None = None  # keep only so many of the best
-    crop: Box | None = None  # in pixels of the upright picture
+    crop: tuple[int | str, ...] | None = None  # X, Y, W, H of the upright picture, in pixels or like "25%"
     color: str = "srgb"
     exposure: float = 0.0  # stops
     sharpen: float = 0.0
@@ -52,10 +53,14 @@ class EnhanceSettings:
     look: str = "camera"
     shadows: float = 0.0  # stops
     denoise: float = 1.0  # less puts the burst's grain back
+    compress: bool | None = None  # by default a DNG is, and a TIFF is not
+    min_frames: int = 1  # shorter bursts are skipped
+    save_groups: Path | None = None
 
     def __post_init__(self) -> None:
         _check_range("scale", self.scale, 1, MAX_SCALE)
         _check_range("frames", self.frames, 1, MAX_FRAMES)
+        _check_range("min-frames", self.min_frames, 1, MAX_FRAMES)
         _check_range("exposure", self.exposure, -MAX_EXPOSURE_STOPS, MAX_EXPOSURE_STOPS)
         _check_range("sharpen", self.sharpen, 0, MAX_SHARPEN)
         _check_range("deblur", self.deblur, 0, MAX_DEBLUR)
@@ -68,13 +73,14 @@ class EnhanceSettings:
         _check_choice("look", self.look, LOOKS)
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
             raise SettingsError(f"--device must be auto, cpu, cuda, cuda:N or mps, not {self.device}.")
-        for name in ("weights", "lens_weights"):
+        for name in ("weights", "lens_weights", "save_groups"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, Path(path))
+        object.__setattr__(self, "reference", str(self.reference))
         if self.crop is not None:
-            object.__setattr__(self, "crop", Box(*self.crop))
-            if min(self.crop[:2]) < 0 or min(self.crop[2:]) < 1:
-                raise SettingsError("--crop needs an X and Y of 0 or more, and a width and height of 1 or more.")
+            object.__setattr__(self, "crop", _checked_crop(self.crop))
+        if self.save_groups and not (self.dry_run and self.save_groups.suffix.lower() == ".txt"):
+            raise SettingsError("--save-groups needs --dry-run, and a name that ends in .txt.")
         if self.color == "camera" and self.exposure and self.format not in (None, "dng"):
             raise SettingsError("--color camera applies no gain, so it cannot be used with --exposure.")
         if self.shadows and self.is_linear:
@@ -87,6 +93,37 @@ class EnhanceSettings:
     @property
     def is_linear(self) -> bool:
         return self.format == "dng" or self.color in LINEAR_COLORS
+
+    @property
+    def is_compressed(self) -> bool:
+        """Whether a format that has the choice is."""
+        return self.format == "dng" if self.compress is None else self.compress and self.format in ("dng", "tiff")
+
+    def crop_within(self, size: tuple[int, int], name: object) -> Box | None:
+        """The crop in pixels, for an upright frame of `size`."""
+        if self.crop is None:
+            return None
+        (x, width), (y, height) = (_span(self.crop[axis], self.crop[axis + 2], size[1 - axis]) for axis in (0, 1))
+        if x + width > size[1] or y + height > size[0]:
+            given = ",".join(map(str, self.crop))
+            raise BurstError(f"--crop {given} reaches outside {name}, which is {size[1]}×{size[0]} when upright.")
+        return Box(x, y, width, height)
+
+
+def _checked_crop(crop: Iterable[int | str] | str) -> tuple[int | str, ...]:
+    parts = [str(each).strip() for each in (crop.split(",") if isinstance(crop, str) else crop)]
+    if len(parts) != 4 or not all(re.fullmatch(r"-?([0-9]{1,9}(\.0)?|[0-9]{0,3}\.?[0-9]+%)", part) for part in parts):
+        raise SettingsError("--crop needs four whole numbers or percentages, as in 800,600,512,512 or 25%,25%,50%,50%.")
+    numbers = [float(part.rstrip("%")) for part in parts]
+    if min(numbers[:2]) < 0 or min(numbers[2:]) <= 0 or max(numbers) > 1e9:
+        raise SettingsError("--crop needs an X and Y of 0 or more, and a width and height above 0.")
+    return tuple(part if part.endswith("%") else int(number) for part, number in zip(parts, numbers))
+
+
+def _span(start: int | str, length: int | str, side: int) -> tuple[int, int]:
+    """The edges are rounded, so that shares which add up to the whole end on the frame's edge."""
+    first, extent = (float(each[:-1]) * side / 100 if isinstance(each, str) else each for each in (start, length))
+    return round(first), extent if isinstance(extent, int) else max(1, round(first + extent) - round(first))
 
 
 def _check_range(option: str, value: float | None, low: float, high: float) -> None:

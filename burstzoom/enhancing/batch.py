@@ -17,6 +17,8 @@ from burstzoom.enhancing.destination import (
     with_format,
     writable_folder,
 )
+from burstzoom.enhancing.groups_file import Group, write_groups
+from burstzoom.enhancing.pace import Pace
 from burstzoom.enhancing.record import make_record
 from burstzoom.enhancing.survey import Survey, survey
 from burstzoom.enhancing.task import Outcome, Task, make_task, named_frames, settings_for
@@ -43,9 +45,14 @@ def _run(
     is_file = format_of(output) is not None
     folder = output.parent if is_file else output
     found = survey(inputs, progress, as_one=is_file)
+    for burst in [burst for burst in found.bursts if burst.headers and len(burst.paths) < settings.min_frames]:
+        found.skip(burst, f"fewer than {settings.min_frames} frames")
     if rank == 0:
         yield from (Outcome("single", [path]) for path in found.singles)
-    _check_survey(found, settings)
+        yield from (Outcome("skipped", burst.paths, message=reason) for burst, reason in found.skipped)
+        if settings.save_groups:
+            _save_groups(found, settings.save_groups, settings, progress)
+    check_survey(found)
     if is_file and rank == 0:
         check_file(output, [*inputs, *found.bursts[0].paths], settings)
     work = _prepare(found, output, settings)[rank::processes]
@@ -57,28 +64,36 @@ def _run(
     if tasks and not settings.dry_run:
         check_room(folder, sum(task.result_bytes for task in tasks) + max(t.disk_bytes - t.result_bytes for t in tasks))
     with writable_folder(folder) if tasks and not settings.dry_run else nullcontext():
+        pace = Pace(progress, tasks)
         for task in work:
-            yield _perform(task, progress, is_alone=len(found.bursts) == 1) if isinstance(task, Task) else task
+            yield _perform(task, pace, is_alone=len(found.bursts) == 1) if isinstance(task, Task) else task
     if processes > 1:
         wait_for_others()
 
 
-def _check_survey(found: Survey, settings: EnhanceSettings) -> None:
+def check_survey(found: Survey) -> None:
     if not found.bursts:
+        others = [f"{len(found.singles)} single shots from {found.singles[0]} on"] if found.singles else []
+        others += [f"the series from {burst.paths[0]} ({reason})" for burst, reason in found.skipped[:3]]
         raise BurstError(
-            f"No burst was found, only {len(found.singles)} single shots from {found.singles[0]} on. To merge files "
-            "all the same, name them one by one, or give -o a file name."
+            f"No burst was found, only {' and '.join(others)}. To merge files all the same, name them one by one, or "
+            "give -o a file name."
         )
-    if settings.reference != "auto" and not any(named_frames(burst, settings.reference) for burst in found.bursts):
-        raise SettingsError(f"--reference {settings.reference} is not a frame of any burst in the input.")
+
+
+def _save_groups(found: Survey, path: Path, settings: EnhanceSettings, progress: Progress) -> None:
+    groups = [Group(burst.name, burst.paths) for burst in found.bursts]
+    groups += [Group(burst.name, burst.paths, reason) for burst, reason in found.skipped]
+    groups += [Group(None, [single], "single shot") for single in found.singles]
+    write_groups(path, groups, overwrite=settings.overwrite)
+    progress.note(f"Saved the grouping as {path}. Edit it, and give it to burstzoom enhance as the input.")
 
 
 def _prepare(found: Survey, output: Path, settings: EnhanceSettings) -> list[Task | Outcome]:
     """A task for each burst that needs work, and an outcome for each of the others."""
     names = None if format_of(output) else Names(output, settings)
     work: list[Task | Outcome] = []
-    for burst in found.bursts:
-        chosen = settings_for(burst, settings)
+    for burst, chosen in zip(found.bursts, settings_for(found.bursts, settings)):
         frames = [header.path for header in burst.headers]
         record = make_record(frames, next(iter(named_frames(burst, chosen.reference)), None), chosen)
         destination = names.choose(burst.name, record, frames) if names else Destination(output)
@@ -93,7 +108,8 @@ def _prepare(found: Survey, output: Path, settings: EnhanceSettings) -> list[Tas
     return work
 
 
-def _perform(task: Task, progress: Progress, *, is_alone: bool) -> Outcome:
+def _perform(task: Task, progress: Pace, *, is_alone: bool) -> Outcome:
+    progress.next_burst()
     for fault in task.burst.faults.values():
         progress.note(f"Left out {fault}")
     if task.settings.dry_run:

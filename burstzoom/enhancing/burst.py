@@ -9,6 +9,7 @@ import numpy as np
 from burstzoom.core.errors import BurstError, exhausted_memory
 from burstzoom.core.frame import Frame
 from burstzoom.core.progress import Progress
+from burstzoom.enhancing.kinds import kind_of
 from burstzoom.enhancing.record import checksum
 from burstzoom.enhancing.task import Outcome, Task, no_frame_left
 from burstzoom.files.read.burst import BurstReader
@@ -21,11 +22,13 @@ def enhance_burst(task: Task, progress: Progress) -> Outcome:
         with BurstReader(task.burst.headers, task.orientation, task.path.parent) as reader:
             from burstzoom.enhancing import merge  # torch takes a second to load, in which the frames are decoded
 
+            if task.burst.is_as_given and (kind := kind_of(task.burst.headers)):
+                first = task.burst.paths[0]
+                progress.note(
+                    f"The frames from {first} seem to be a {kind}. They are merged, into the reference's view."
+                )
             networks = merge.load(task.settings, progress)
-            frames, faults = reader.collect(progress)
-            _check_frames(task, frames, faults)
-            for fault in faults.values():
-                progress.note(f"Left out {fault}")
+            frames, faults = collect_frames(task, reader, progress)
             made_from = checksum([header.path for header in task.burst.headers])
             task = replace(task, record=replace(task.record, checksum=made_from))
             outcome = merge.merge(task, frames, task.burst.faults | faults, networks, progress)
@@ -37,7 +40,9 @@ def enhance_burst(task: Task, progress: Progress) -> Outcome:
     return replace(outcome, seconds=time.perf_counter() - start)
 
 
-def _check_frames(task: Task, frames: list[Frame], faults: dict[Path, str]) -> None:
+def collect_frames(task: Task, reader: BurstReader, progress: Progress) -> tuple[list[Frame], dict[Path, str]]:
+    """Frames that can be merged, and what is wrong with each of the others."""
+    frames, faults = reader.collect(progress)
     if not frames:
         raise no_frame_left(task.burst.faults | faults)
     if task.reference and task.reference.path in faults:
@@ -46,3 +51,6 @@ def _check_frames(task: Task, frames: list[Frame], faults: dict[Path, str]) -> N
     for other in frames:
         if other.view != first.view or not np.array_equal(other.colours, first.colours):
             raise BurstError(f"{first.path} and {other.path} come from different sensors, and cannot be merged.")
+    for fault in faults.values():
+        progress.note(f"Left out {fault}")
+    return frames, faults

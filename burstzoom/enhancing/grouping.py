@@ -15,7 +15,7 @@ from burstzoom.files.read.glimpse import are_alike, glimpse
 from burstzoom.files.read.header import Header
 
 _SURE_GAP_S = 0.5  # nobody turns to another scene within this time
-_SHORT_PAUSE_S = 1.5  # a camera whose buffer is full may stall so long
+_SHORT_PAUSE_S = 2.4  # a camera whose buffer is full may stall so long
 _LONG_PAUSE_S = 10  # nobody waits longer between the frames of a burst
 _BREAK_IN_RHYTHM = 4  # a gap so many times its neighbour's ends a burst
 _SAMPLED_SINGLES = 16
@@ -55,6 +55,22 @@ class Grouper:
                 self._progress.advance("Finding bursts", next(done), len(headers))
         places = {header: place for place, header in enumerate(headers)}
         return sorted(runs, key=lambda run: places[run[0]])
+
+    def series(self, singles: list[Header]) -> list[Run]:
+        """Successive single shots in stretches that may belong together: evenly spaced, or in quick succession."""
+        stretches: list[Run] = []
+        for shot in singles:
+            run = stretches[-1] if stretches else []
+            gap_s = _gap_s(run[-1], shot) if run and _camera(run[-1]) == _camera(shot) else None
+            before_s = _gap_s(*run[-2:]) if len(run) > 1 else None
+            if gap_s is not None and before_s and max(gap_s, before_s) > _LONG_PAUSE_S and abs(gap_s - before_s) > 1.1:
+                is_stray = len(run) == 2  # then its second shot may be the first of a series
+                stretches.append([run.pop(), shot] if is_stray else [shot])
+            elif gap_s is not None:
+                run.append(shot)
+            else:
+                stretches.append([shot])
+        return stretches
 
     def one_scene(self, runs: list[Run]) -> Run | None:
         """A folder's frames as one burst, whatever their times, if most show one scene and the rest are strays."""

@@ -14,6 +14,7 @@ from burstzoom.core.frame import Frame
 from burstzoom.core.progress import Progress
 from burstzoom.core.settings import EnhanceSettings
 from burstzoom.core.spaces import SPACES, SRGB, Space
+from burstzoom.enhancing.carried import carried_metadata
 from burstzoom.enhancing.destination import publish, report_paths
 from burstzoom.enhancing.report import describe, draw_report
 from burstzoom.enhancing.task import Outcome, Task
@@ -37,7 +38,7 @@ from burstzoom.render.tiles import Render
 from burstzoom.render.tone import Look
 from burstzoom.runtime.device import choose_device, describe_device, device_advice
 
-_WRITERS = {"tiff": write_tiff, "png": write_png, "jpeg": write_jpeg}
+WRITERS = {"tiff": write_tiff, "png": write_png, "jpeg": write_jpeg}
 
 
 class Networks(NamedTuple):
@@ -59,7 +60,7 @@ def merge(task: Task, frames: list[Frame], faults: dict[Path, str], networks: Ne
     settings = task.settings
     named = [frame.path for frame in frames].index(task.reference.path) if task.reference else None
     plan = plan_merge(
-        frames, reference=named, keep=settings.frames, crop=settings.crop, device=networks.device, progress=progress
+        frames, reference=named, keep=settings.frames, crop=task.crop, device=networks.device, progress=progress
     )
     if settings.color != "camera" or settings.format == "dng":
         for doubt in plan.reference.camera.doubts:
@@ -67,14 +68,14 @@ def merge(task: Task, frames: list[Frame], faults: dict[Path, str], networks: Ne
     fit = _fit(plan, task.orientation, SPACES.get(settings.color, SRGB), settings)
     render = make_render(plan, task.size, networks, settings, fit.look, progress)
     space = None if settings.format == "dng" else SPACES.get(settings.color)
-    exif = plan.reference.camera.exif if settings.gps else Exif(plan.reference.camera.exif.tags)
-    picture = Picture(task.size, render, space, exif, task.record.to_json())
+    exif, xmp = carried_metadata(plan.reference, gps=settings.gps)
+    picture = Picture(task.size, render, space, exif, task.record.to_json(), xmp, settings.is_compressed)
     reports: list[Path] = []
     with partial_file(task.path) as file:
         if isinstance(render.finish, RawFinish):
             _write_dng(file, picture, render, render.finish.headroom, settings, progress)
         else:
-            _WRITERS[settings.format or "tiff"](file, picture)
+            WRITERS[settings.format or "tiff"](file, picture)
         sheet = None
         if settings.report:
             in_srgb = fit if space in (SRGB, None) else _fit(plan, task.orientation, SRGB, settings)

@@ -44,6 +44,7 @@ def make_record(paths: list[Path], reference: Path | None, settings: EnhanceSett
     """It holds names and never paths, since it goes wherever the picture does."""
     names = [path.name for path in paths]
     chosen = {name: getattr(settings, name) for name in _SHAPING_SETTINGS}
+    chosen["compress"] = settings.is_compressed
     chosen["reference"] = reference.name if reference else "auto"
     if reference in paths and names.count(chosen["reference"]) > 1:
         chosen["reference"] += f" (frame {paths.index(reference) + 1})"
@@ -67,7 +68,7 @@ def read_record(path: Path) -> Record | None:
             ends = file.read(_END_BYTES)
             file.seek(max(file.tell(), path.stat().st_size - _END_BYTES))
             ends += file.read()
-        comment = ends[ends.index(b'{"frames": [') :].decode("latin-1")
+        comment = ends[ends.index(b'\0{"frames": [') + 1 :].decode("latin-1")
         return Record(**json.JSONDecoder().raw_decode(comment)[0])
     except (OSError, ValueError, TypeError, RecursionError):
         return None

@@ -23,7 +23,7 @@ from burstzoom.render.tiles import Render
 from burstzoom.render.tone import Look
 
 _PANEL_PX, _GAP_PX, _CAPTION_PX = 576, 16, 30
-_PAPER, _INK, _FAINT, _ACCENT = (24, 24, 27), (235, 235, 235), (90, 90, 96), (255, 176, 59)
+PAPER, INK, _FAINT, ACCENT = (24, 24, 27), (235, 235, 235), (90, 90, 96), (255, 176, 59)
 _FEW_TO_MANY = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
 
 
@@ -89,10 +89,10 @@ def draw_report(task: Task, render: Render, look: Look | None, faults: dict[Path
         ),
     }
     across, down = _PANEL_PX + _GAP_PX, _PANEL_PX + _GAP_PX + _CAPTION_PX
-    sheet = Image.new("RGB", (2 * across + _GAP_PX, 2 * down + _GAP_PX), _PAPER)
+    sheet = Image.new("RGB", (2 * across + _GAP_PX, 2 * down + _GAP_PX), PAPER)
     for index, (caption, panel) in enumerate(panels.items()):
         x, y = _GAP_PX + index % 2 * across, _GAP_PX + index // 2 * down
-        ImageDraw.Draw(sheet).text((x, y), caption, _INK, ImageFont.load_default(17))
+        ImageDraw.Draw(sheet).text((x, y), caption, INK, ImageFont.load_default(17))
         sheet.paste(panel, (x, y + _CAPTION_PX))
     return np.asarray(sheet).astype(np.uint16) * 257
 
@@ -149,7 +149,7 @@ def _compare(plan: Plan, render: Render, settings: EnhanceSettings, look: Look |
 
 def _positions(plan: Plan, numbers: list[int]) -> Image.Image:
     """The more evenly the dots cover the square, the more detail the burst holds."""
-    panel = Image.new("RGB", (_PANEL_PX, _PANEL_PX), _PAPER)
+    panel = Image.new("RGB", (_PANEL_PX, _PANEL_PX), PAPER)
     draw = ImageDraw.Draw(panel)
     for at in (0, _PANEL_PX // 2, _PANEL_PX - 1):
         draw.line([(at, 0), (at, _PANEL_PX)], _FAINT)
@@ -157,7 +157,7 @@ def _positions(plan: Plan, numbers: list[int]) -> Image.Image:
     for index, (number, frame) in enumerate(zip(numbers, plan.frames)):
         if frame.used:
             x, y = ((shift + 0.5) % 2 / 2 * _PANEL_PX for shift in frame.shift_px)
-            colour = _ACCENT if index == plan.order[0] else _INK
+            colour = ACCENT if index == plan.order[0] else INK
             draw.circle((x, y), 6, colour)
             draw.text((x + 9, y - 8), str(number), colour, ImageFont.load_default(14))
     return panel
@@ -169,5 +169,5 @@ def _map(coverage: np.ndarray, used: int, region: Box, detail: Box) -> Image.Ima
     zoom = _PANEL_PX / max(region.width, region.height)
     panel = Image.fromarray(colours).resize(region.scaled_size(zoom)[::-1], Image.Resampling.BOX)
     x, y = (detail.x - region.x) * zoom, (detail.y - region.y) * zoom
-    ImageDraw.Draw(panel).rectangle((x, y, x + detail.width * zoom, y + detail.height * zoom), outline=_PAPER, width=2)
+    ImageDraw.Draw(panel).rectangle((x, y, x + detail.width * zoom, y + detail.height * zoom), outline=PAPER, width=2)
     return panel

@@ -2,11 +2,12 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from burstzoom.core.errors import BurstError, OutputError
+from burstzoom.core.errors import BurstError, OutputError, SettingsError
 from burstzoom.core.geometry import Box
 from burstzoom.core.settings import MAX_FRAMES, EnhanceSettings
 from burstzoom.enhancing.destination import Destination
@@ -27,11 +28,11 @@ _TAG_BYTES = 2**20
 class Outcome:
     """What became of one burst or single shot."""
 
-    status: Literal["written", "found", "planned", "single", "failed"]
+    status: Literal["written", "found", "planned", "single", "skipped", "failed"]
     frames: list[Path]
     path: Path | None = None  # of the result
     size: tuple[int, int] | None = None  # its height and width
-    message: str | None = None  # why it failed, or why the burst could add little
+    message: str | None = None  # why it failed or was skipped, or why the burst could add little
     used: int = 0  # frames that were merged, anywhere and with any weight
     device: str = ""
     seconds: float = 0.0
@@ -49,6 +50,7 @@ class Task:
     settings: EnhanceSettings
     reference: Header | None  # the one that the user named
     orientation: Orientation
+    crop: Box | None
     size: tuple[int, int]
 
     @property
@@ -70,17 +72,25 @@ class Task:
 
 
 def named_frames(burst: Burst, name: str) -> list[Path]:
-    """The burst's files that a file name or a path can mean."""
+    """The burst's files that a path or a file name can mean, or failing that a name without its suffix."""
     given = Path(name)
     if given.name != name and given.is_file():
         return [path for path in burst.paths if os.path.realpath(path) == os.path.realpath(given)]
     exact = [path for path in burst.paths if path.name == name]
-    return exact or [path for path in burst.paths if plain_name(path.name) == plain_name(name)]
+    alike = [path for path in burst.paths if plain_name(path.name) == plain_name(name)]
+    return exact or alike or [path for path in burst.paths if plain_name(path.stem) == plain_name(name) != "auto"]
 
 
-def settings_for(burst: Burst, settings: EnhanceSettings) -> EnhanceSettings:
-    """In a batch, a named reference is for the burst that holds it."""
-    return settings if named_frames(burst, settings.reference) else replace(settings, reference="auto")
+def settings_for(bursts: list[Burst], settings: EnhanceSettings) -> list[EnhanceSettings]:
+    """A named reference is for the bursts that hold it. A number that names no frame is for all that reach it."""
+    name = settings.reference
+    references = [name if named_frames(burst, name) else "auto" for burst in bursts]
+    if set(references) == {"auto"} and (number := re.fullmatch(r"#?([1-9][0-9]{0,3})", name)):
+        index = int(number[1]) - 1
+        references = [str(burst.paths[index].absolute()) if index < len(burst.paths) else "auto" for burst in bursts]
+    if name != "auto" and set(references) == {"auto"}:
+        raise SettingsError(f"--reference {name} is not the name or number of a frame of any burst in the input.")
+    return [replace(settings, reference=reference) for reference in references]
 
 
 def make_task(burst: Burst, destination: Destination, record: Record, settings: EnhanceSettings) -> Task:
@@ -90,13 +100,11 @@ def make_task(burst: Burst, destination: Destination, record: Record, settings: 
     reference = _reference(burst, settings.reference)
     first = reference or burst.headers[0]
     height, width = first.orientation.size(first.size)
-    region = settings.crop or Box(0, 0, width, height)
-    if region.x + region.width > width or region.y + region.height > height:
-        raise BurstError(
-            f"--crop {','.join(map(str, region))} reaches outside {first.path}, which is {width}×{height} when upright."
-        )
+    crop = settings.crop_within((height, width), first.path)
+    region = crop or Box(0, 0, width, height)
     _check_format(destination.path, region, settings)
-    return Task(burst, destination, record, settings, reference, first.orientation, region.scaled_size(settings.scale))
+    size = region.scaled_size(settings.scale)
+    return Task(burst, destination, record, settings, reference, first.orientation, crop, size)
 
 
 def no_frame_left(faults: dict[Path, str]) -> BurstError:

@@ -159,6 +159,10 @@ class PictureFinish(Finish):
     def __call__(self, camera_rgb: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
         points = self.source_points(xs, ys)
         rgb = self.linear(camera_rgb, xs, ys, None if points is None else points[len(points) // 2])
+        return self.encoded(rgb, xs, ys)
+
+    def encoded(self, rgb: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
+        """Everything after `linear`."""
         if self._table is None:
             return _quantise(rgb)
         look = self._look

@@ -45,12 +45,8 @@ def fit_look(frame: Frame, orientation: Orientation, space: Space, brightest: fl
         return Fit(None, "the reference has no preview")
     size = frame.view.scaled_size(max(preview.shape) / max(frame.view[2:]))
     values, xs, ys = thumbnail(frame, frame.view, size)
-    cpu, own_clip = (
-        torch.device("cpu"),
-        float(np.min((frame.clip_dn - frame.black_dn) / (frame.white_dn - frame.black_dn))),
-    )
-    unblown = (values.amax(0) < 0.9 * own_clip).numpy()
-    alone = PictureFinish(frame, space, cpu, clip_level=own_clip)
+    unblown = (values.amax(0) < 0.9 * frame.clip_level).numpy()
+    alone = PictureFinish(frame, space, torch.device("cpu"), clip_level=frame.clip_level)
     linear, radii, shoulder = alone.linear(values, xs, ys), alone.squared_radii(xs, ys), alone.shoulder
     to_xyz = space.to_xyz
     neutral = np.tensordot(to_xyz, tone(linear.clone(), shoulder).square_().numpy(), 1)
@@ -87,7 +83,7 @@ def fit_look(frame: Frame, orientation: Orientation, space: Space, brightest: fl
     error = float(np.linalg.norm(_cell_means(difference, usable), axis=0).mean())
     if error > _MAX_ERROR:
         return Fit(None, "no look fits the preview", error)
-    return Fit(_with_headroom(look, math.log2(brightest / own_clip)), None, error)
+    return Fit(_with_headroom(look, math.log2(brightest / frame.clip_level)), None, error)
 
 
 def to_lab(xyz: np.ndarray) -> np.ndarray:

@@ -29,6 +29,23 @@ def test_help_and_dry_run_leave_torch_unloaded(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_nothing_is_imported_before_ctrl_c_can_be_answered():
+    script = (
+        "import sys; before = set(sys.modules); import burstzoom.__main__; print(sorted(set(sys.modules) - before))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == "['burstzoom', 'burstzoom.__main__']"
+
+
+def test_a_cards_table_fits_80_columns_with_single_shots_on_one_line(tmp_path):
+    folder = tmp_path / "DCIM/100CANON"
+    for index, count in enumerate([3, 1, 2, 1]):
+        shoot(folder, [f"IMG_00{index}{n}.DNG" for n in range(count)], seed=index, start_s=100 * index)
+    lines = run(tmp_path, "--dry-run", "--min-frames", 3).stdout.splitlines()[1:]
+    assert max(map(len, lines)) <= 80 and "2 single shots: IMG_0010.DNG, IMG_0030.DNG" in lines
+    assert lines[1].endswith("IMG_0000_x2.tif") and lines[2].endswith("skipped: fewer than 3 frames")
+
+
 def test_the_example_gives_one_plain_line_with_the_path(tmp_path):
     result = run(EXAMPLES / "burst", "--scale", 2.5, "--crop", "10,20,41,30", "-o", tmp_path)
     (line,) = result.stdout.splitlines()

@@ -22,6 +22,8 @@ def test_damaged_frames_are_named_left_out_and_reported(tmp_path, notes):
     assert {frame["name"] for frame in report["frames"] if not frame["used"]} == {"frame_0.dng", "frame_2.dng"}
     assert sum(frame["share"] for frame in report["frames"]) == pytest.approx(1, abs=1e-4)
     assert report["reference"] in ("frame_1.dng", "frame_3.dng", "frame_4.dng")
+    assert [frame["name"] for frame in report["frames"]][report["reference_number"] - 1] == outcome.reference.name
+    assert 2.5 < outcome.effective_frames <= outcome.used == 3
     with Image.open(outcome.reports[1]) as sheet:
         assert np.asarray(sheet).std() > 10
     with pytest.raises(BurstError, match=r"reference.*frame_2\.dng"):
@@ -76,6 +78,10 @@ def test_a_dng_too_large_for_libraw_is_refused_with_the_scale_that_fits(tmp_path
         {"color": "camera", "exposure": 1},
         {"device": "gpu"},
         {"reference": "absent.dng"},
+        {"reference": 2},
+        {"crop": ("25%", "25%", "half", "50%")},
+        {"shadows": 1, "color": "linear"},
+        {"denoise": 1.5},
     ],
 )
 def test_bad_settings_are_refused(tmp_path, options):

@@ -34,7 +34,7 @@ def read_frame(header: Header, orientation: Orientation) -> Frame:
         sensor = read_sensor(header)
         if sensor.counts.shape[1:] != header.size:
             raise FrameError(f"{path}: decodes to another size than its header gives. {libraw.DEVELOP_FIRST}")
-        frame = _with_colour(_pack(path, sensor, orientation), sensor)
+        frame = to_frame(path, sensor, orientation)
         exif = Exif(sensor.maker_tags | header.exif.tags, header.exif.gps)
         frame = replace(frame, exposure=exif.exposure, iso=exif.number(ISO), camera=replace(frame.camera, exif=exif))
         if sensor.baseline_stops is not None:
@@ -43,6 +43,10 @@ def read_frame(header: Header, orientation: Orientation) -> Frame:
             return frame
         file = dng.open_dng(path)
         return close_clip_gaps(_with_bad_pixels(_with_dng_facts(frame, file, orientation), file, sensor, orientation))
+
+
+def to_frame(path: Path, sensor: Sensor, orientation: Orientation) -> Frame:
+    return _with_colour(_pack(path, sensor, orientation), sensor)
 
 
 def read_sensor(header: Header) -> Sensor:

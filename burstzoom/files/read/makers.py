@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import rawpy
 
+from burstzoom.core.camera import DEFAULT_BASELINE_STOPS
 from burstzoom.core.exif import MAKE, MODEL, Exif
+from burstzoom.files.read.maker_notes import has_highlight_tone_priority
 from burstzoom.files.read.sensor import Sensor
 
 # LibRaw takes the matrix of the first model whose name starts like the camera's: the A7's for an A7 V. These are
@@ -54,6 +56,8 @@ def corrected(sensor: Sensor, margin: np.ndarray, path: Path, exif: Exif) -> Sen
         sensor = _with_measured_black(sensor, margin)
     if make.startswith(("SONY", "NIKON")) and len(sensor.counts) == 3:
         sensor = _as_balanced(sensor)
+    if make.startswith("CANON") and has_highlight_tone_priority(path):
+        return replace(sensor, baseline_stops=DEFAULT_BASELINE_STOPS + 1)
     return replace(sensor, baseline_stops=_raf_baseline_stops(path))
 
 

@@ -1,6 +1,7 @@
 """Linear DNG: unbalanced camera RGB with the colour data as tags, so that an editor still treats it as raw."""
 
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,13 +13,14 @@ from burstzoom.core.exif import MAKE, MODEL
 from burstzoom.core.frame import Frame
 from burstzoom.core.tags import BYTE, SRATIONAL, UNDEFINED, Directory, Tag, longs, rationals, shorts, text
 from burstzoom.files.read import dng
+from burstzoom.files.write.compression import in_rows_of, lossless_jpeg, on_all_cores
 from burstzoom.files.write.jpeg import to_image
 from burstzoom.files.write.picture import Picture
-from burstzoom.files.write.tiff import layout_tags, write_directory, write_strips
+from burstzoom.files.write.tiff import layout_tags, main_tags, write_directory, write_pieces, write_strips
 
 # What LibRaw opens: it takes 8 bytes for each pixel, in a buffer of less than 2 GiB.
 MIN_DNG_SIDE_PX, MAX_DNG_SIDE_PX, MAX_DNG_PIXELS = 22, 64000, 266_000_000
-_PREVIEW_PX = 1024
+_PREVIEW_PX, _TILE_PX = 1024, 256
 _YCBCR = 6
 
 
@@ -32,13 +34,14 @@ def write_dng(
 ) -> None:
     """`develop` turns (height, width, 3) of the picture's values into sRGB, for the preview."""
     samples: list[np.ndarray] = []
-    raw = write_strips(file, replace(picture, bands=_sampling(picture, samples)), dng.LINEAR_RAW)
+    sampled = replace(picture, bands=_sampling(picture, samples))
+    raw = _write_tiles(file, sampled) if picture.compress else write_strips(file, sampled, dng.LINEAR_RAW)
     # Black is 0 because darktable's decoder ignores the BlackLevel of a picture with three planes.
     raw |= {254: longs(0), dng.BLACK: longs(0, 0, 0), dng.WHITE: longs(*[65535] * 3)}
     if opcodes:
         raw[dng.OPCODES_3] = Tag(UNDEFINED, opcodes)
     camera = reference.camera
-    main = picture.tags() | _write_preview(file, develop(np.concatenate(samples)))
+    main = main_tags(picture) | _write_preview(file, develop(np.concatenate(samples)))
     main |= {
         330: raw,
         dng.VERSION: Tag(BYTE, (1, 4, 0, 0)),
@@ -60,6 +63,21 @@ def unique_model(make: str, model: str) -> str:
     is_branded = model.upper().startswith((f"{brand.upper()} ", "PENTAX ", "KODAK "))
     name = (model if is_branded else f"{brand} {model}").strip() or "Unknown camera"
     return re.sub("^(NIKON|SONY|FUJIFILM|OLYMPUS|PENTAX|KODAK|SAMSUNG)", lambda found: found[0].title(), name)
+
+
+def _write_tiles(file: BinaryIO, picture: Picture) -> Directory:
+    """Lossless JPEG. All tiles are whole, so they are sized to reach little beyond the picture."""
+    counts = (max(2, math.ceil(side / _TILE_PX)) for side in picture.size)  # LibRaw garbles a tile wider than the whole
+    down, across = (16 * math.ceil(side / count / 16) for side, count in zip(picture.size, counts))
+
+    def encode(tile: np.ndarray) -> bytes:
+        return lossless_jpeg(np.pad(tile, ((0, down - len(tile)), (0, across - tile.shape[1]), (0, 0)), "edge"))
+
+    lefts = range(0, picture.size[1], across)
+    tiles = (row[:, left : left + across] for row in in_rows_of(picture.bands, down) for left in lefts)
+    starts, lengths = write_pieces(file, on_all_cores(encode, tiles))
+    tags: Directory = {259: shorts(7), 322: longs(across), 323: longs(down), 324: longs(*starts), 325: longs(*lengths)}
+    return layout_tags(picture.size, 16, dng.LINEAR_RAW) | tags
 
 
 def _sampling(picture: Picture, samples: list[np.ndarray]) -> Iterator[np.ndarray]:

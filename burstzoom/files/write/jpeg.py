@@ -20,7 +20,7 @@ def write_jpeg(file: BinaryIO, picture: Picture) -> None:
         top += len(band)
     exif = b"Exif\0\0" + encode_block(picture.tags(is_jpeg=True))
     encoded = io.BytesIO()  # given a real file, Pillow overlooks a write that a full disk cuts short
-    image.save(encoded, "JPEG", quality=95, subsampling=0, exif=exif, icc_profile=picture.profile)
+    image.save(encoded, "JPEG", quality=95, subsampling=0, exif=exif, icc_profile=picture.profile, xmp=picture.xmp)
     file.write(encoded.getbuffer())
 
 

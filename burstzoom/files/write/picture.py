@@ -21,6 +21,8 @@ class Picture:
     space: Space | None  # None for camera values
     source: exif.Exif  # the reference frame's
     comment: str  # ASCII
+    xmp: bytes = b""  # a packet
+    compress: bool = False  # for the formats that have a choice
 
     @property
     def profile(self) -> bytes | None:

@@ -1,6 +1,5 @@
 """16-bit PNG, written band by band and deflated in threads."""
 
-import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -9,8 +8,8 @@ from typing import BinaryIO
 import numpy as np
 
 from burstzoom.core.tags import encode_block
+from burstzoom.files.write.compression import deflate, on_all_cores
 from burstzoom.files.write.picture import Picture
-from burstzoom.runtime.pool import bounded_map
 
 ZLIB_HEADER = b"\x78\x01"
 _PIECE_BYTES = 2**21
@@ -24,6 +23,8 @@ def write_png(file: BinaryIO, picture: Picture) -> None:
     if picture.profile:
         _write_chunk(file, b"iCCP", b"ICC profile\0\0" + zlib.compress(picture.profile))
     _write_chunk(file, b"eXIf", encode_block(picture.tags()))
+    if picture.xmp:
+        _write_chunk(file, b"iTXt", b"XML:com.adobe.xmp" + bytes(5) + picture.xmp)
     for data in _zlib_stream(picture):
         _write_chunk(file, b"IDAT", data)
     _write_chunk(file, b"IEND", b"")
@@ -34,7 +35,7 @@ def _zlib_stream(picture: Picture) -> Iterator[bytes]:
     yield ZLIB_HEADER
     checksum, rows = zlib.adler32(b""), max(1, _PIECE_BYTES // (6 * picture.size[1]))
     pieces = (_filter(band[top : top + rows]) for band in picture.bands for top in range(0, len(band), rows))
-    for lines, data in bounded_map(lambda lines: (lines, _deflate(lines)), pieces, os.cpu_count() or 1, ahead=0):
+    for lines, data in on_all_cores(_deflated, pieces):
         checksum = zlib.adler32(lines.data, checksum)
         yield data
     yield b"\x03\x00" + checksum.to_bytes(4)
@@ -48,10 +49,8 @@ def _filter(pixels: np.ndarray) -> np.ndarray:
     return lines
 
 
-def _deflate(lines: np.ndarray) -> bytes:
-    # Photographs of 16 bits hardly repeat themselves, so searching for matches costs much and saves nothing.
-    deflater = zlib.compressobj(1, wbits=-15, memLevel=9, strategy=zlib.Z_HUFFMAN_ONLY)
-    return deflater.compress(lines.data) + deflater.flush(zlib.Z_SYNC_FLUSH)
+def _deflated(lines: np.ndarray) -> tuple[np.ndarray, bytes]:
+    return lines, deflate(lines, wbits=-15, flush=zlib.Z_SYNC_FLUSH)
 
 
 def _write_chunk(file: BinaryIO, name: bytes, data: bytes) -> None:

@@ -8,11 +8,12 @@ from simulate import BLACK_DN, TO_SRGB, expose, write_raw
 
 from burstzoom.core import exif
 from burstzoom.core.errors import FrameError
-from burstzoom.core.tags import longs, shorts, text
+from burstzoom.core.tags import UNDEFINED, Tag, encode_directory, longs, shorts, text
 from burstzoom.files.read import dng
 from burstzoom.files.read.frame import read_sensor
 from burstzoom.files.read.glimpse import are_alike, glimpse
 from burstzoom.files.read.header import read_header
+from burstzoom.files.read.maker_notes import lens_name
 from burstzoom.files.read.makers import corrected
 
 
@@ -59,6 +60,28 @@ def test_fujifilms_dynamic_range_sets_the_gain(tmp_path, stops):
     entries = struct.pack(">I2H3s2H2h", 2, 0x130, 3, b"abc", 0x9650, 4, round(-100 * stops), 100)
     (tmp_path / "a.raf").write_bytes(b"FUJIFILMCCD-RAW ".ljust(92) + (96).to_bytes(4) + entries)
     assert corrected(sensor, COUNTS[:, :0], tmp_path / "a.raf", exif.Exif()).baseline_stops == stops
+
+
+@pytest.mark.parametrize(
+    ("notes", "stops"),
+    [
+        ({0x4018: longs(24, 0, 1, 0, 1, 0)}, 0.7),
+        ({0x4018: longs(24, 0, 3, 1, 0, 0)}, 1.7),
+        ({0x99: longs(32, 1, 2, 20, 1, 0x203, 1, 1)}, 1.7),
+    ],
+)
+def test_canons_highlight_tone_priority_adds_a_stop(tmp_path, notes, stops):
+    def write(at):
+        details = {37500: Tag(UNDEFINED, encode_directory(notes, at))}
+        return write_raw(tmp_path / "a.cr2", COUNTS, camera("Canon", "Simulated") | {exif.EXIF_DIRECTORY: details})
+
+    at = write(0).read_bytes().index(encode_directory(notes, 0))  # their offsets count from the file's start
+    assert load(write(at)).camera.baseline_stops == pytest.approx(stops)
+
+
+def test_real_makers_notes_give_the_lens(shared):
+    assert lens_name(shared / "cameras/damaged/nikon_d70.nef", "NIKON CORPORATION") == "18-70mm f/3.5-4.5"
+    assert lens_name(shared / "cameras/damaged/canon_m50.cr3", "Canon") == "EF-M15-45mm f/3.5-6.3 IS STM"
 
 
 def test_high_efficiency_is_named_on_any_nikon(tmp_path):

@@ -6,8 +6,10 @@ import sys
 import imagecodecs
 import numpy as np
 import pytest
+import rawpy
 import tifffile
 from PIL import Image
+from shots import load, shoot
 
 from burstzoom.core.errors import OutputError
 from burstzoom.core.exif import Exif
@@ -18,7 +20,7 @@ from burstzoom.files.write import png as write_png
 from burstzoom.files.write import tiff as write_tiff
 from burstzoom.files.write.atomic import whole_file
 from burstzoom.files.write.charts import line_chart
-from burstzoom.files.write.dng import unique_model
+from burstzoom.files.write.dng import unique_model, write_dng
 from burstzoom.files.write.jpeg import write_jpeg
 from burstzoom.files.write.picture import Picture
 
@@ -26,21 +28,40 @@ PIXELS = np.random.default_rng(0).integers(65536, size=(37, 53, 3), dtype=np.uin
 RECORD = Record([f'é "{index}" [1].dng' for index in range(500)], "abc", {"scale": 2})
 
 
-def write(path, writer, pixels=PIXELS):
+def write(path, writer, pixels=PIXELS, compress=False):
     with whole_file(path, overwrite=False) as file:
-        writer(file, Picture(pixels.shape[:2], np.split(pixels, [1, 20]), SRGB, Exif(), RECORD.to_json()))
+        writer(
+            file, Picture(pixels.shape[:2], np.split(pixels, [1, 20]), SRGB, Exif(), RECORD.to_json(), b"", compress)
+        )
     assert read_exif(path).is_own_result and read_record(path) == RECORD
     return path
 
 
 @pytest.mark.parametrize("big", [False, True])
-def test_tiff_keeps_every_bit(tmp_path, monkeypatch, big):
+@pytest.mark.parametrize("compress", [False, True])
+def test_tiff_keeps_every_bit(tmp_path, monkeypatch, big, compress):
     monkeypatch.setattr(write_tiff, "_STRIP_BYTES", 2000)
     monkeypatch.setattr(write_tiff, "_CLASSIC_PIXEL_BYTES", PIXELS.nbytes - big)
-    with tifffile.TiffFile(write(tmp_path / "a.tif", write_tiff.write_tiff)) as file:
-        assert file.is_bigtiff == big
+    with tifffile.TiffFile(write(tmp_path / "a.tif", write_tiff.write_tiff, compress=compress)) as file:
+        assert file.is_bigtiff == big and (file.pages.first.compression == 8) == compress
         np.testing.assert_array_equal(file.asarray(), PIXELS)
         imagecodecs.cms_profile_validate(file.pages.first.iccprofile)
+
+
+@pytest.mark.parametrize("size", [(22, 22), (37, 53), (300, 530)])
+@pytest.mark.parametrize("compress", [False, True])
+def test_libraw_reads_every_bit_of_a_dng(tmp_path, size, compress):
+    frame, pixels = (
+        load(shoot(tmp_path, 1)[0]),
+        np.random.default_rng(0).integers(65536, size=(*size, 3), dtype=np.uint16),
+    )
+    pixels[0, :2] = [[0], [32768]]  # a step that lossless JPEG codes in a way of its own
+
+    def writer(file, picture):
+        write_dng(file, picture, frame, 0, b"", lambda counts: counts)
+
+    with rawpy.imread(str(write(tmp_path / "a.dng", writer, pixels, compress))) as raw:
+        np.testing.assert_array_equal(raw.raw_image[..., :3], pixels)
 
 
 def test_png_keeps_every_bit(tmp_path, monkeypatch):
