@@ -11,6 +11,8 @@ from burstzoom.plan.motion.lucas_kanade import Comparison, Level
 from burstzoom.plan.source import Source, rough_exposures
 
 STRIPS, STRIP_WINDOWS = 16, 2
+HIDDEN_NOISE = 1e-4  # a typical variance, 6 sRGB levels, of which JPEG may leave no trace in the finest detail
+CODING = Noise(3e-4, 1e-6)  # what JPEG and 8 bits add beside detail, even where plain parts show no noise
 PLAINEST = 0.3  # the share of windows, those with the least detail, on which frames' differences are measured
 
 
@@ -56,9 +58,11 @@ def noise_of_burst(
         )
         means = pool(level.image, WINDOW).expand_as(variances)
         between = fit_noise(means[usable].cpu().numpy(), variances[usable].cpu().numpy(), floored=floored)
-        most = 30 if source.frame.demosaicked else 1.3
-        if between and between.typical < most * alone.typical:  # or else all of the scene moves
+        most = max(30 * alone.typical, HIDDEN_NOISE) if source.frame.demosaicked else 1.3 * alone.typical
+        if between and between.typical < most:  # or else all of the scene moves
             measured = _with_rounding(between, source)
+        if _has_eight_bits(source):
+            measured = measured.plus(CODING)
     if source.frame.noise_profile:
         stated = Noise(*source.frame.noise_profile)
         # Phones write the sensor's profile on frames that they have already merged.
@@ -70,6 +74,12 @@ def noise_of_burst(
 def noise_at_iso(noise: Noise, measured_on: Source, source: Source) -> Noise:
     theirs, ours = measured_on.frame.iso, source.frame.iso
     return noise.times(float(np.clip(ours / theirs, 1 / 64, 64))) if ours and theirs else noise
+
+
+def _has_eight_bits(source: Source) -> bool:
+    """Whether a developed frame has so few levels."""
+    strips = (source.frame.window(rows)[4] for rows in _strips(source))
+    return source.frame.demosaicked and len(np.unique(np.concatenate(list(strips)))) <= 256
 
 
 def _strips(source: Source) -> list[slice]:
