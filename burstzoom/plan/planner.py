@@ -23,9 +23,11 @@ from burstzoom.plan.register import register
 from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE, ContactSheet
 from burstzoom.plan.sensor import contact_sheet
 from burstzoom.plan.source import Source
+from burstzoom.plan.subject import follow
 from burstzoom.runtime.workers import workers_only
 
 CONTEXT_QUADS = 64  # aligned around a crop
+FAR_QUADS = 12  # a subject that has left its background by less is found as local motion
 
 
 @dataclass(frozen=True)
@@ -115,12 +117,21 @@ def plan_merge(
 
 def _choose(sheet: ContactSheet, named: int | None, crop: Box | None) -> _Choice:
     matches = sheet.typical() if named is None else sheet.matches(named)
-    regions = _carry(crop, sheet, matches, named or 0)
+    view, count = sheet.sources[named or 0].frame.view, len(matches)
+    subject, background = _track(crop, sheet, matches, named or 0) if crop else np.zeros((2, count, 2))
+    is_lost = np.isnan(subject[:, 0])
+    moves = (abs(subject - background) > 0).any()
+    shifts = np.where(is_lost[:, None], background, subject)
+    regions = [_carried(crop, each, view) if crop else view for each in shifts]
     within = [_quads(region, sheet.sources[0], 0) for region in regions]
     sharpness = [sheet.sharpness(index, each.gain, within[index]) for index, each in enumerate(matches)]
     gains = {index: each.gain for index, each in enumerate(matches) if each.likeness > ALIKE}
-    chosen = sheet.sound_reference(gains, sharpness) if named is None else named
-    return _Choice(chosen, regions[chosen], sheet.matches(chosen), sharpness)
+    in_view = {index: gain for index, gain in gains.items() if not (moves and is_lost[index])}
+    chosen = sheet.sound_reference(in_view or gains, sharpness) if named is None else named
+    matches = sheet.matches(chosen)
+    if moves:
+        matches = [_with_subject(*each, within[chosen]) for each in zip(matches, subject - subject[chosen])]
+    return _Choice(chosen, regions[chosen], matches, sharpness)
 
 
 def _best(choice: _Choice, keep: int | None) -> list[int]:
@@ -140,19 +151,28 @@ def _summary(source: Source, index: int, choice: _Choice, layer: Layer | None, r
     return FrameSummary(source.frame.path.name, bool(layer), reason, (x, y), roll_deg, match.gain, sharpness, local)
 
 
-def _carry(crop: Box | None, sheet: ContactSheet, matches: Sequence[Match], given_in: int) -> list[Box]:
-    """The crop in each frame, following what it shows and staying within the view."""
-    source = sheet.sources[given_in]
+def _track(crop: Box, sheet: ContactSheet, matches: Sequence[Match], start: int) -> tuple[np.ndarray, np.ndarray]:
+    """How far what the crop shows has moved in each frame, in quads, or NaN; and how far its background has."""
+    source = sheet.sources[start]
     view = source.frame.view
-    if crop is None:
-        return [view] * len(matches)
     within = _quads(crop._replace(x=view.x + crop.x, y=view.y + crop.y), source, 0)
     middle = (crop.x + crop.width / 2) / 2, (crop.y + crop.height / 2) / 2
-    shifts = [each.motion.at(*middle) * (each.likeness > ALIKE) for each in matches]
-    shifts = [sheet.follow(given_in, index, within, shift - shifts[given_in]) for index, shift in enumerate(shifts)]
-    room = view.width - crop.width, view.height - crop.height
-    corners = [(crop[:2] + 2 * shift).round().clip(0, room) for shift in shifts]
-    return [Box(view.x + int(x), view.y + int(y), crop.width, crop.height) for x, y in corners]
+    shifts = np.array([each.motion.at(*middle) * (each.likeness > ALIKE) for each in matches])
+    shifts -= shifts[start].copy()
+    return follow(sheet.thumbnails, start, within, shifts), shifts
+
+
+def _carried(crop: Box, shift: np.ndarray, view: Box) -> Box:
+    x, y = (crop[:2] + 2 * shift).round().clip(0, (view.width - crop.width, view.height - crop.height))
+    return Box(view.x + int(x), view.y + int(y), crop.width, crop.height)
+
+
+def _with_subject(match: Match, shift: np.ndarray, within: Box) -> Match:
+    """In a crop the subject's motion comes first, and the background's is the local one."""
+    apart = shift - match.motion.at(within.x + within.width / 2, within.y + within.height / 2)
+    if not np.hypot(*apart) > FAR_QUADS:
+        return match
+    return match._replace(motion=match.motion.plus(np.r_[apart, np.zeros(6)]))
 
 
 def _quads(region: Box, source: Source, margin: int) -> Box:

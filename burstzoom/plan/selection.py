@@ -4,15 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from burstzoom.core.geometry import Box
-from burstzoom.imaging.filters import blur, pad, pool, roughness
+from burstzoom.imaging.filters import pad, pool
 from burstzoom.imaging.noise import Noise
 from burstzoom.plan.damage import VOTERS, is_damaged
 from burstzoom.plan.motion.coarse import DETAIL_BLOCK, LONGEST_SIDE, Match, Thumbnail, match
@@ -22,7 +20,6 @@ from burstzoom.runtime.bands import ROW_MULTIPLE, by_bands
 from burstzoom.runtime.workers import in_parallel
 
 IN_FOCUS = 0.015  # the share of the picture by which sharpness is judged
-FOLLOW_REACH = 10  # thumbnail pixels by which a followed subject may stray in the frame
 MOST_CANDIDATES = 12  # if so many seem damaged, it is the scene
 DIRECT_STOPS = 2.3  # exposures this near share enough tones to be compared
 ALIKE = 0.5  # the likeness above which thumbnails show one scene
@@ -106,26 +103,6 @@ class ContactSheet:
             if 2 * sum(each.likeness > ALIKE for each in tried[index]) > count:
                 return tried[index]
         return max(tried.values(), key=lambda matches: sum(each.likeness > ALIKE for each in matches))
-
-    def follow(self, start: int, index: int, within: Box, shift: np.ndarray) -> np.ndarray:
-        """How far some quads of one frame have moved in another: by `shift`, unless the camera followed them."""
-        side = self.thumbnails[start].side
-        ours, theirs = (roughness(blur(self.thumbnails[each].luma.relu().sqrt())) for each in (start, index))
-        x, y, width, height = (max(least, each // side) for least, each in zip((0, 0, 4, 4), within))
-        moved = np.round(shift / side).astype(int)
-        reach = FOLLOW_REACH + int(abs(moved).max())
-        if reach <= FOLLOW_REACH + 2:
-            return shift
-        ours, theirs = ours[y : y + height, x : x + width], F.pad(theirs, (reach,) * 4)
-
-        def likeness(offset: Sequence[int]) -> float:
-            part = theirs[reach + y + offset[1] :, reach + x + offset[0] :][: len(ours), : ours.shape[1]]
-            return float((ours * part).sum() / (ours.norm() * part.norm() + 1e-12))
-
-        if (carried := likeness(moved.tolist())) > ALIKE:
-            return shift
-        best = max(product(range(-FOLLOW_REACH, FOLLOW_REACH + 1), repeat=2), key=likeness)
-        return side * np.array(best) if likeness(best) > max(ALIKE, carried + 0.3) else shift
 
     def sharpness(self, index: int, gain: float, within: Box) -> float:
         """The contrast of the most detailed blocks within some quads. Shake in either direction lowers it."""

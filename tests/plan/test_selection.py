@@ -37,3 +37,18 @@ def test_a_followed_subject_keeps_its_crop_and_its_frames():
     assert planned.order[0] != 0
     assert planned.region[:2] == pytest.approx(np.array([60, 44]) + shakes(5)[planned.order[0]], abs=3)
     assert sum(layer.trust[15:17, 19:21].mean() > 200 for layer in planned.stack.layers) >= 4
+
+
+def test_a_crop_follows_a_subject_that_crosses_the_view_and_gets_all_its_frames():
+    y, x = (np.mgrid[:1024, :1024] - 512) / FINE
+    bird, frames = np.dstack([leaves(1), np.hypot(x, y) < 24]).astype(np.float32), []
+    for number, shift in enumerate(shakes(5)):
+        near, far = look(bird, (26.3 * (number - 2), 1.7 * number)), look(leaves(blur=1.5), shift)
+        frames.append(sense(far * (1 - near[..., 3:]) + near[..., :3] * near[..., 3:], number))
+    frames[0].counts[:] = (frames[0].counts + np.roll(frames[0].counts, 1, 2)) // 2  # so that another is the reference
+    planned = plan(frames, reference=None, crop=Box(2, 40, 50, 50))
+    chosen, (x, y), area = planned.order[0], planned.region[:2], planned.stack.area
+    assert chosen != 0
+    assert (x, y) == pytest.approx((2 + 26.3 * chosen, 40 + 1.7 * chosen), abs=2)
+    middle = (y + 25) // 4 - area.y // 2, (x + 25) // 4 - area.x // 2
+    assert sum(layer.trust[middle] > 200 for layer in planned.stack.layers) >= 4
