@@ -17,7 +17,7 @@ from burstzoom.data.photos import Photos
 from burstzoom.data.synthetic import MOSAICS, OVERSAMPLE, Simulator
 from burstzoom.imaging.formation import accumulate
 from burstzoom.imaging.resample import Grid
-from burstzoom.lens.blur import GREEN, LOW_PASS, NUMBERS, PROBES, blur_of
+from burstzoom.lens.blur import GREEN, NUMBERS, PROBES, blur_of
 from burstzoom.lens.estimator import Squares
 from burstzoom.lens.network import SQUARES_A_LENS
 from burstzoom.lens.restorer import describe_merge
@@ -25,6 +25,7 @@ from burstzoom.methods.base import Method
 
 MOSAIC_SHARES = (0.84, 0.05, 0.08, 0.03)
 SQUARE_PX = 42  # the side of what the estimator reads; with its margins, a size that suits the FFT
+READING_ERRORS = (0.018, 0.018, 0.015, 0.025, 0.04, 0.045, 0.045, 0.012, 0.012, 0.012, 0.012, 0.25)  # each number's own
 USES, REST = 4, 16  # shooting and merging cost more than learning, so a shot is used again after so many others
 
 
@@ -223,8 +224,8 @@ class ThroughLens:
         (batch, described, blur), (patch, true) = merged, single
         # The restorer is told the blur about as well as the estimator reads it.
         gain = rng.normal(1, 0.08, (len(blur), 1)) * np.ones(NUMBERS)
-        gain[:, GREEN.stop :] = rng.uniform(0.5, 1.1, (len(blur), NUMBERS - GREEN.stop))
-        error = rng.normal(0, 0.012, gain.shape) * np.where(np.arange(NUMBERS) == LOW_PASS, 15, 1)
+        gain[:, GREEN.stop :] = rng.uniform(0.3, 1.1, (len(blur), NUMBERS - GREEN.stop))
+        error = rng.normal(0, READING_ERRORS, gain.shape)
         fooled = rng.uniform(0, 0.22, (len(blur), 1)) * (rng.random((len(blur), 1)) < 0.15)  # by a soft scene
         error[:, GREEN] += (rng.normal(0, 0.025, (len(blur), 1)) + fooled) * np.array([0.4, 0.8, 1, 1.2, 1.2])
         gains, errors = torch.from_numpy(np.stack([gain, error])).float().to(self.device)[..., None, None]
