@@ -15,6 +15,7 @@ MOST_CHANGE = 0.3  # from the centre to the corners
 # How much is believed of a reading, by green's mean loss at 0.3 cycles a pixel. A slight loss may be the scene's own,
 # and a frame that is everywhere softer than any lens is out of focus.
 BELIEF = (0.06, 0.18, 0.88, 1), (0, 1, 1, 0)
+LEAST_BELIEF = 0.1  # less is not worth the restorer's time
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,7 @@ class BlurField:
     centre: np.ndarray  # (NUMBERS,)
     change: np.ndarray  # (NUMBERS,): the factors of `_shapes`
     frames: np.ndarray  # (N, NUMBERS): what each frame adds, mostly by tremor
-
-    @property
-    def is_perfect(self) -> bool:
-        return not self.centre.any()
+    belief: float  # the share of this blur that is undone
 
     def at(self, points: Tensor) -> Tensor:
         """The usual frame's blur at points (2, ...), by `from_centre`: (NUMBERS, ...)."""
@@ -54,5 +52,5 @@ def fit_field(blur: np.ndarray, confidence: np.ndarray, points: Tensor, evidence
     change = ((weights * (shape - middle) * readings).sum(0) / spread).clip(-MOST_CHANGE, MOST_CHANGE)
     totals = confidence.sum(1)
     frames = (confidence * (blur - readings)).sum(1) / (totals + ALIKENESS * totals.mean())
-    believed = evidence * np.interp(mean[MIDDLE], *BELIEF)
-    return BlurField(believed * (mean - change * middle), believed * change, believed * frames)
+    belief = evidence * float(np.interp(mean[MIDDLE], *BELIEF))
+    return BlurField(mean - change * middle, change, frames, belief * (belief > LEAST_BELIEF))

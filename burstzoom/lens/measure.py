@@ -40,7 +40,7 @@ class Measurement:
             return (values.round(2) + 0.0).tolist()
 
         def place(point: torch.Tensor) -> dict[str, object]:
-            blur = self.blur.at(point).numpy()
+            blur = self.blur.belief * self.blur.at(point).numpy()
             colours = rounded(1 - (blur[MIDDLE] + np.array([blur[RED], 0, blur[BLUE]])).clip(0, 1))
             green = dict(zip(map(str, FREQUENCIES), rounded(1 - blur[GREEN].clip(0, 1))))
             elongation = round(math.hypot(*blur[ELONGATION]), 2)
@@ -52,7 +52,7 @@ class Measurement:
             "evidence": round(self.evidence, 2),
             "centre": place(0 * _CORNER),
             "corners": place(_CORNER),
-            "low_pass_px": round(max(0.0, float(self.blur.centre[LOW_PASS])), 2),
+            "low_pass_px": round(max(0.0, self.blur.belief * float(self.blur.centre[LOW_PASS])), 2),
             "tremor": round(float(self.blur.frames[:, MIDDLE].std()), 2),
             "lateral_colour_px": dict(zip(("red", "blue"), rounded(outwards))),
         }
@@ -83,8 +83,8 @@ def measure_lens(plan: Plan, estimator: Estimator) -> Measurement:
         squares = [cut(index) for index in range(min(LATERAL_FRAMES, len(sources)))]
         lateral = measure_lateral_colour(squares, sites.points, _stated_lateral_colour(reference.frame))
     # A bracket's frames already count by their noise, which also differs too much to compare their edges.
-    tremor = None if plan.stack.is_bracket else measure_tremor(layers, sites, field.frames[:, MIDDLE])
-    return Measurement(BlurField(field.centre, field.change, frames), lateral, tremor, sites.evidence)
+    tremor = None if plan.stack.is_bracket else measure_tremor(layers, sites, sites.evidence * field.frames[:, MIDDLE])
+    return Measurement(replace(field, frames=frames), lateral, tremor, sites.evidence)
 
 
 def _stated_lateral_colour(frame: Frame) -> np.ndarray:

@@ -14,6 +14,7 @@ from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Axis, Grid, resample
 from burstzoom.imaging.warp import lattice
 from burstzoom.lens.blur import GREEN
+from burstzoom.lens.highlights import restrained
 from burstzoom.lens.measure import Measurement
 from burstzoom.lens.network import LensNetworks
 from burstzoom.lens.restorer import describe_merge
@@ -33,7 +34,7 @@ class Deblur:
 
     def halo_px(self, model: Method) -> int:
         """The two reaches add like independent errors, since each fades with distance."""
-        own = 0 if self.lens.blur.is_perfect else self.networks.halo_px
+        own = self.networks.halo_px if self.lens.blur.belief else 0
         return 2 * math.ceil(math.hypot(model.halo_px, own) / 2)
 
     def of_reference(self) -> "Deblur":
@@ -48,17 +49,15 @@ class Deblur:
         points = from_centre(torch.stack([x + stack.area.x + window.x, y + stack.area.y + window.y]), source.area)
         if self.lens.lateral:
             patch = replace(patch, lateral=self.lens.lateral.at(points)[None] / 2)
-        if self.lens.blur.is_perfect:
+        if not self.lens.blur.belief:
             return changed(model, patch, grid, more)
         blur = self.lens.blur.at(points) + stack.mean(window, self.lens.blur.frames)
         blur[:, GREEN].relu_()
 
         def restore(image: Tensor, sums: Sums, patch: Patch) -> Tensor:
-            change = self.networks.restorer(describe_merge(image, sums, patch), blur)
-            # What the sensor clipped is at least that bright, so nothing rings inside a light.
-            return change.clamp_(min=(image - 0.99 * sums.clip).mul_(4).clamp_(max=0))
+            return restrained(self.networks.restorer(describe_merge(image, sums, patch), blur), image, sums.clip)
 
-        return changed(model, patch, grid, [(self.amount, restore), *more])
+        return changed(model, patch, grid, [(self.amount * self.lens.blur.belief, restore), *more])
 
 
 def changed(model: Method, patch: Patch, grid: Grid, changes: Sequence[Change]) -> Tensor:

@@ -46,7 +46,7 @@ def test_plain_and_defocused_areas_gain_no_grain(count, noise):
     left = np.arange(1024)[:, None] < 512
     planned = plan(shoot(np.where(left, SOFT, leaves(blur=8)), count, noise=noise))
     truth, smooth = shrink(look(leaves(blur=8)), 2), np.s_[8:-8, 190:-8]
-    assert not deblur_of(planned).lens.blur.is_perfect
+    assert deblur_of(planned).lens.blur.belief > 0.9
     assert psnr(restore(planned), truth, smooth) > min(psnr(merge(planned), truth, smooth) - 0.3, 54)  # 0.5 / 255
 
 
