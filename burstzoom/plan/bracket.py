@@ -13,17 +13,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from burstzoom.imaging.filters import blur, dilate, pool
 from burstzoom.imaging.formation import PEER_CEILING
 from burstzoom.imaging.noise import Noise, NoiseMap
-from burstzoom.plan.guide import Template
+from burstzoom.plan.guide import Template, texture
 from burstzoom.plan.layers import FULL_TRUST, Layer
 from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.selection import SAME_EXPOSURE
 from burstzoom.plan.source import Source
-from burstzoom.runtime.bands import by_bands
+from burstzoom.runtime.bands import by_bands, widened
 
 FADE_FROM = 0.92  # of the clip level
 BLACK_ERROR = 0.4  # of the read noise, by which cutting it off at black lifts a frame. A gain magnifies that
+ALIASING = 0.15  # of the variance between neighbouring samples, what counts as noise that no exposure lessens
+NOISE_MARGIN = 2.5  # times the noise, what that variance seldom passes where all is plain
 SURE, UNSURE = 0.9, 0.3  # the trust at which a cleaner frame counts in full, and at which no more than the template
 
 
@@ -75,6 +78,26 @@ def caution(trust: Tensor, advantage: Tensor) -> Tensor:
     Even slight trust would let it outweigh the reference, ghosts and all.
     """
     return advantage.clamp(min=1) ** ((trust - SURE) / (SURE - UNSURE)).clamp_(-1, 0)
+
+
+def evenness(layer: Layer, own: Template, noise: Noise) -> np.ndarray:
+    """A factor on the weight of a frame that is cleaner than the reference, whose template and noise are given.
+
+    In strong detail the mosaic's aliasing outweighs the noise, and all frames are needed alike to cancel it.
+    """
+    source, brightness = layer.source, pool(own.aligner.levels[0].image, 2)
+    gap, height = source.frame.colours.shape[-1], source.area.height
+
+    def band(rows: slice) -> list[Tensor]:
+        wide, inner = widened(rows, 4, height)
+        return [texture(source.values(wide, gain=layer.gain), gap)[None, inner.start // 2 : (inner.stop + 1) // 2]]
+
+    seen = own.aligner.warp(by_bands(band, height, source.area.width, source.device)[0], layer.motion)[0]
+    ours, theirs = noise.variance(brightness), layer.noise.variance(brightness)
+    detail = torch.maximum(blur(seen) - NOISE_MARGIN * theirs, blur(own.texture) - NOISE_MARGIN * ours)
+    aliasing = ALIASING * dilate(detail.relu_())
+    aliasing *= aliasing / (aliasing + ours)  # a reference that is lost in noise could cancel none of it
+    return ((1 + aliasing / ours) / (1 + aliasing / theirs)).clamp_(max=1).cpu().numpy()
 
 
 def cover(layers: Iterable[Layer | None]) -> np.ndarray:

@@ -13,7 +13,7 @@ from burstzoom.core.progress import Progress
 from burstzoom.imaging.filters import dilate, pool
 from burstzoom.imaging.formation import PEER_CEILING
 from burstzoom.imaging.noise import Noise
-from burstzoom.plan.bracket import BLACK_ERROR, caution, climb, cover, headroom, ladders, peaks
+from burstzoom.plan.bracket import BLACK_ERROR, caution, climb, cover, evenness, headroom, ladders, peaks
 from burstzoom.plan.guide import Template
 from burstzoom.plan.layers import FULL_TRUST, Layer
 from burstzoom.plan.motion.aligner import Motion
@@ -43,6 +43,7 @@ def register(
         burst.add_ladder(burst.longer)
         burst.add_ladder(burst.shorter)
         burst.keep_uncovered()
+        burst.even_out()
     return [burst.layers.get(index) for index in range(len(sources))], burst.noise
 
 
@@ -95,6 +96,14 @@ class _Registration:
         reference = self.layers.pop(0)
         assert reference and reference.fade is not None
         self.layers[0] = replace(reference, fade=np.maximum(reference.fade, 1 - cover(self.layers.values())))
+
+    def even_out(self) -> None:
+        def evened(layer: Layer | None) -> Layer | None:
+            if layer and layer.fade is not None and layer.weight > SAME_EXPOSURE:
+                return replace(layer, fade=layer.fade * evenness(layer, self.own, self.noise))
+            return layer
+
+        self.layers = dict(zip(self.layers, in_parallel(evened, self.layers.values(), self.device)))
 
     def _noise_of(self, index: int) -> Noise:
         return noise_at_iso(self.noise, self.sources[0], self.sources[index]).times(1 / self.matches[index].gain)

@@ -104,3 +104,13 @@ def test_bands_and_crops_do_not_change_a_bracket(monkeypatch):
         part = reconstruct(planned, model(), Grid(Axis(80, 0.5, 64), Axis(64, 0.5, 64))).permute(1, 2, 0).numpy()
     assert planned.stack.area[:2] == (24, 16)
     assert psnr(part, whole) > 45
+
+
+def test_at_an_edge_no_exposure_outweighs_the_rest():
+    y, x = (np.mgrid[:1024, :1024, :1][:2] - 512) / FINE
+    disc = (np.where(np.hypot(x, y) < 40, 0.012, 0.001) / BALANCE).astype(np.float32)
+    planned = plan(bracket([look(disc, shift) for shift in shakes(4)], (0, 2, 4, 6), noise=(4e-5, 2e-9)))
+    weights = next(iter(planned.stack.cut(Box(0, 0, 80, 64)).groups)).trust[0, :, 0, 32]
+    advantage = weights[3] / weights[1]
+    assert advantage[40] > 12  # the middle of the disc
+    assert advantage[[20, 59]].max() < 2
