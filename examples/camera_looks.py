@@ -125,7 +125,7 @@ def errors(picture: np.ndarray, look: str, framing: str, folder: Path) -> tuple[
 
 
 def main(paths: list[str]) -> None:
-    pictures = [np.asarray(Image.open(path).convert("RGB").reduce(2)) for path in paths]
+    pictures = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
     for look, framing in [*((look, "whole") for look in LOOKS), *(("standard", each) for each in list(FRAMINGS)[1:])]:
         with tempfile.TemporaryDirectory() as folder:
             default, neutral = np.array([errors(each, look, framing, Path(folder)) for each in pictures]).T

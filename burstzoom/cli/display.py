@@ -91,7 +91,7 @@ class TerminalProgress(Progress):
         if step != self._step or done < self._done:
             self._step, self._started, self._first = step, now, done
         self._done = done
-        is_known = self._first < done < total and now - self._started > 1
+        is_known = self._first < done < total and now - self._started > 3
         left = f"{_duration((now - self._started) * (total - done) / (done - self._first))} left" if is_known else ""
         if self._is_live:
             self._bar.update(self._task, description=printable(label), completed=done, total=total, left=left)

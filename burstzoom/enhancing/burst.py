@@ -1,6 +1,7 @@
 """One burst from its files to its result."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,16 +20,19 @@ def enhance_burst(task: Task, progress: Progress) -> Outcome:
     start = time.perf_counter()
     progress.advance("Reading", 0, len(task.burst.headers))
     try:
-        with BurstReader(task.burst.headers, task.orientation, task.path.parent) as reader:
+        with (
+            BurstReader(task.burst.headers, task.orientation, task.path.parent) as reader,
+            ThreadPoolExecutor(1) as aside,
+        ):
+            kind = aside.submit(kind_of, task.burst.headers) if task.burst.is_as_given else None
             from burstzoom.enhancing import merge  # torch takes a second to load, in which the frames are decoded
 
-            if task.burst.is_as_given and (kind := kind_of(task.burst.headers)):
-                first = task.burst.paths[0]
-                progress.note(
-                    f"The frames from {first} seem to be a {kind}. They are merged, into the reference's view."
-                )
             networks = merge.load(task.settings, progress)
             frames, faults = collect_frames(task, reader, progress)
+            if kind and kind.result():
+                progress.note(
+                    f"The frames from {frames[0].path} seem to be a {kind.result()}, and are merged all the same."
+                )
             made_from = checksum([header.path for header in task.burst.headers])
             task = replace(task, record=replace(task.record, checksum=made_from))
             outcome = merge.merge(task, frames, task.burst.faults | faults, networks, progress)

@@ -1,9 +1,9 @@
 """XMP: what a photographer has said of a frame. Only a fixed list of fields is read, and only as text."""
 
 from contextlib import suppress
+from html import escape
 from pathlib import Path
 from xml.etree import ElementTree
-from xml.sax.saxutils import escape
 
 import tifffile
 
@@ -72,7 +72,7 @@ def encode_xmp(fields: Xmp) -> bytes:
     for name in filter(fields.get, _FIELDS):
         kind, text = _LISTS.get(name), ""
         item = {"Alt": '<rdf:li xml:lang="x-default">{}</rdf:li>', "Bag": "<rdf:li>{}</rdf:li>"}.get(kind or "", "{}")
-        for value in (item.format(escape(each)) for each in fields[name]):
+        for value in (item.format(escape(each, quote=False)) for each in fields[name]):
             if len(value.encode()) <= room:
                 text, room = text + value, room - len(value.encode())
         if text:

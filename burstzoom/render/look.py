@@ -40,10 +40,10 @@ class Fit(NamedTuple):
 
 def fit_look(frame: Frame, orientation: Orientation, space: Space, brightest: float = 1.0) -> Fit:
     """`orientation` is what turned the frame. A bracket's `brightest` value lies above its middle exposure's 1."""
-    preview = read_preview(frame.path, frame.camera.exif, min(_SIDE_PX, max(_CELLS, max(frame.view[2:]) // 4)))
+    preview = read_preview(frame.path, frame.camera.exif, min(_SIDE_PX, max(_CELLS, max(frame.view[2:]) // 8)))
     if preview is None:
         return Fit(None, "the reference has no preview")
-    size = frame.view.scaled_size(max(preview.shape) / max(frame.view[2:]))
+    size = frame.view.scaled_size(max(max(preview.shape) / max(frame.view[2:]), 4 / min(frame.view[2:])))
     values, xs, ys = thumbnail(frame, frame.view, size)
     unblown = (values.amax(0) < 0.9 * frame.clip_level).numpy()
     alone = PictureFinish(frame, space, torch.device("cpu"), clip_level=frame.clip_level)

@@ -59,7 +59,7 @@ def _without_bars(preview: np.ndarray) -> np.ndarray:
     """Less the black lines that both opposite edges have, and those that they bleed into."""
     for axis in (1, 2):
         is_lit = preview[1].max(2 - axis) > _BAR
-        if bar := min(is_lit.argmax(), is_lit[::-1].argmax(), len(is_lit) // 3):
+        if (bar := min(is_lit.argmax(), is_lit[::-1].argmax(), len(is_lit) // 3 - 2)) > 0:
             preview = preview.take(range(bar + 2, len(is_lit) - bar - 2), axis)
     return preview
 

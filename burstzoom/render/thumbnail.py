@@ -22,7 +22,7 @@ def thumbnail(frame: Frame, region: Box, size: tuple[int, int]) -> tuple[Tensor,
     left, top = (max(0, start // step - 2) for start in region[:2])
     rows = slice(top * period, region.rows.stop // 2 + 3 * period)
     counts = frame.window(rows, slice(left * period, region.columns.stop // 2 + 3 * period))
-    shrink = 2 if region.width > 4 * step * size[1] else 1  # linear means first, which halve the noise
+    shrink = max(1, region.width // (3 * step * size[1]))  # linear means first: noise would darken the roots
     sums = np.zeros((3, *size), np.float32)
     for (plane, row, column), colour in np.ndenumerate(frame.colours):
         site = Image.fromarray(counts[plane, row::period, column::period].astype(np.float32)).reduce(shrink)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
-from shots import SIZE, enhance
+from shots import SIZE, enhance, shoot
 from simulate import exif_tags, expose, mosaic, write_raw
 
 COLOUR, SHOT = np.array([0.2, 0.1, 0.04]), 5e-4
@@ -21,3 +21,9 @@ def test_grain_has_the_noises_size_and_neither_colour_nor_mosaic(tmp_path, optio
     assert grain.std(2).mean() < 0.15 * grain.std()
     sites = grain[..., 1].reshape(-1, 2, SIZE[1] // 2, 2)
     assert np.ptp(sites.mean((0, 2))) < 0.1 * sigma and np.ptp(sites.std((0, 2))) < 0.1 * sigma
+
+
+def test_tiles_agree_on_the_grain(tmp_path):
+    paths, options = shoot(tmp_path, 2, size=(40, 128)), {"color": "camera", "denoise": 0, "deblur": 0, "scale": 1.5}
+    small, whole = (tifffile.imread(enhance(paths, tmp_path / "out", tile=tile, **options).path) for tile in (64, 512))
+    assert abs(small / 65535 - whole / 65535).max() < 0.003
