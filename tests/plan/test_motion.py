@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from bursts import FINE, SIZE, leaves, look, plan, sense, shoot
 
+from burstzoom.plan.motion import second
+
 
 @pytest.mark.parametrize(("shift", "roll_deg"), [((0.3, -0.7), 0), ((-5.4, 2.1), 0.6), ((19.2, -14.6), -5.5)])
 def test_a_known_motion_is_recovered(shift, roll_deg):
@@ -22,3 +24,15 @@ def test_featureless_frames_get_finite_flows_and_are_kept(level):
     planned = plan([sense(blank, number) for number in range(3)], reference=None)
     assert len(planned.order) == 3
     assert all(np.isfinite(layer.flow).all() for layer in planned.stack.layers)
+
+
+def test_the_sky_between_bright_stars_drifts_with_them_and_the_land_stays(monkeypatch):
+    monkeypatch.setattr(second, "PATCH", 4)  # for so small a frame
+    y, x = np.mgrid[:1024, :1024, :1][:2] / FINE
+    places = np.random.default_rng(0).uniform((55, 70), (200, 135), (9, 2))
+    sky = (0.01 + sum(0.3 * np.exp(-((x - u) ** 2 + (y - v) ** 2) / 2) for u, v in places)).repeat(3, 2)
+    ground = np.arange(FINE * SIZE[0])[:, None, None] > FINE * 84
+    lights = [np.where(ground, look(0.3 * leaves()), look(sky.astype(np.float32), (n, 0))) for n in (0, 9)]
+    flow = 2 * plan([sense(light, number) for number, light in enumerate(lights)]).stack.layers[1].flow[0, 1:-1, 1:-1]
+    assert (abs(flow[:8] - 9) < 0.3).mean() > 0.75
+    assert abs(flow[12:]).max() < 0.3

@@ -12,6 +12,7 @@ from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 from burstzoom.plan.motion.local import settle
 from burstzoom.plan.motion.lucas_kanade import BLOCK, Comparison, Level, compare, fit_global
 from burstzoom.plan.motion.search import propagate, search
+from burstzoom.plan.motion.second import fill_in, second_motion
 
 COARSEST_SIDE = 80  # cells along the longer side
 GLOBAL_CELLS = 250_000  # larger levels would add nothing to the global motion before the finest does
@@ -71,6 +72,10 @@ class Aligner:
             moved = (motion.flow(level.blocks, luma.device) - before.flow(level.blocks, luma.device)).abs().amax(0)
             if (moved > 0.1).float().mean() < 0.005:
                 break
+        second = second_motion(comparison.equations, level.blocks, before.whole, motion.local)
+        if second:
+            motion = Motion(motion.whole, fill_in(level, luma, motion.whole, motion.local, second, noise))
+            comparison = compare(level, luma, motion.whole, motion.local, noise)
         return motion, comparison
 
     def warp(self, colour: Tensor, motion: Motion) -> Tensor:
