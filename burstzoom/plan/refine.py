@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from burstzoom.core.geometry import Box
-from burstzoom.imaging.filters import blur, differences, pool
+from burstzoom.imaging.filters import blur, differences, pad, pool
 from burstzoom.imaging.formation import RIM, SLOPE, Samples, accumulate, aperture, locate
 from burstzoom.imaging.least_squares import solve_linear
 from burstzoom.plan.layers import Stack
@@ -15,6 +15,7 @@ from burstzoom.plan.motion.aligner import Motion, step
 from burstzoom.plan.motion.lucas_kanade import BLOCK, INDEPENDENT
 
 REFINED_QUADS = 2**17  # a larger area has so many blocks that the first alignment leaves no error to speak of
+NOISE_SLOPE = 0.1  # of a sample's variance: more than noise gives the squared differences of the local mean
 
 
 def refine(stack: Stack, rounds: int = 2) -> Stack:
@@ -28,7 +29,10 @@ def refine(stack: Stack, rounds: int = 2) -> Stack:
         image = solution.image / patch.balance
         variance = stack.noise.variance(pool((solution.level / patch.balance).mean(1), BLOCK))
         equations = [motion_equations(image, locate(group, patch.clip), variance)[:, 0] for group in patch.groups]
-        pairs = zip(torch.cat(equations, 1).unbind(1), stack.layers)
+        # A frame fits its own noise best where it lies now, so blocks that hold nothing else would only hold it back.
+        slope = torch.hypot(*differences(pad((solution.level / patch.balance).mean(1), 1, 1, 1, 1))).square_()
+        signal = (1 - NOISE_SLOPE * variance / (blur(pool(slope, BLOCK)) + 1e-14)).relu_().square_()
+        pairs = zip((torch.cat(equations, 1) * signal).unbind(1), stack.layers)
         motions = [step(_from_global(each, layer.motion), blocks, layer.motion) for each, layer in pairs]
         # The image is held by the reference, not the other way round: what moved that, moves all the others back.
         drift = motions[0].whole.parameters

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from bursts import FINE, SIZE, leaves, look, plan, sense, shoot
+from bursts import FINE, SIZE, leaves, look, plan, sense, shakes, shoot
 
 from burstzoom.plan.motion import second
 
@@ -36,3 +36,10 @@ def test_the_sky_between_bright_stars_drifts_with_them_and_the_land_stays(monkey
     flow = 2 * plan([sense(light, number) for number, light in enumerate(lights)]).stack.layers[1].flow[0, 1:-1, 1:-1]
     assert (abs(flow[:8] - 9) < 0.3).mean() > 0.75
     assert abs(flow[12:]).max() < 0.3
+
+
+def test_a_black_sky_does_not_hold_the_moon_back():
+    y, x = (np.mgrid[:1024, :1024, :1][:2] - 512) / FINE
+    moon = ((12 - np.hypot(x, y)).clip(0, 1) * (0.2 + 0.2 * leaves(blur=0.7))).astype(np.float32)
+    planned = plan(shoot(moon, 6))
+    assert np.abs([frame.shift_px for frame in planned.frames] - shakes(6)).max() < 0.08
