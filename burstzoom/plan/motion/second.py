@@ -31,6 +31,7 @@ def second_motion(equations: Tensor, blocks: Cells, whole: GlobalMotion, local: 
         follows = moved & ((local - second).abs().amax(0) < reach * SAME_QUADS)
         fitted = fit_global(equations * follows, blocks, whole, simplest=True)
         second = fitted.flow(blocks, local.device) - whole.flow(blocks, local.device)
+    follows &= second.abs().amax(0) > SAME_QUADS / 2  # or else it is the global motion, and they only sway about it
     return fitted if 2 * follows.sum() > moved.sum() and _is_scattered(follows) else None
 
 
