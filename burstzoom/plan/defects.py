@@ -22,6 +22,7 @@ from burstzoom.runtime.workers import in_parallel
 
 EXAMINED_FRAMES = 6
 SPILL = 0.07  # the least share of a real point of light that its four neighbours get, on average
+MOST = 0.8  # of the examined frames
 FEWEST_MOVED, MOVED_QUADS = 5, 0.75  # frames, and their median distance from the middle one, that show what stays
 CERTAINTY = 5  # standard errors
 LONELY = 1.5  # times the range of its neighbours, by which a fixed point stands out
@@ -56,14 +57,13 @@ def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
 
     def search(rows: slice) -> list[Tensor]:
         wide, inner = widened(rows, period + 1, height)
-        low = high = examined[0].values(wide)
-        for source in examined[1:]:
-            values = source.values(wide)
-            low, high = low.minimum(values), high.maximum(values)
+        frames = [source.values(wide) for source in examined]
+        low, high = reduce(torch.minimum, frames), reduce(torch.maximum, frames)
         gains = low.new_tensor(first.frame.balance)[first.colours(wide)]
         kinds, change = ((1, low), (-1, high)), high - low
         found = torch.cat([_spikes(each, change, gains, sign, noise, period, len(examined)) for sign, each in kinds])
         found = found[(found[:, 1] >= inner.start) & (found[:, 1] < inner.stop)]
+        found = found[_stand_out_in_most(frames, found, period, first.white)]
         return [found + found.new_tensor([0, wide.start, 0])]
 
     where = by_bands(search, height, first.area.width, first.device)[0].T.cpu().numpy()
@@ -190,6 +190,17 @@ def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Nois
     movement = stuck * (_read(change, y + dy[:4], x + dx[:4]).mean(1) - 3 * sigma).relu()
     defect = stands_out & (spill < SPILL * excess + sigma + 0.5 * movement)
     return torch.stack([plane, row, column], 1)[defect]
+
+
+def _stand_out_in_most(frames: Sequence[Tensor], places: Tensor, period: int, white: float) -> Tensor:
+    """The darkest of several frames has spikes of its own where an edge moved. A frame that is blown there abstains."""
+    plane, row, column = places.T[..., None]
+    dy, dx = torch.from_numpy(RING[:4]).to(places.device).T * 2 * period
+    own = torch.stack([each[plane, row, column][:, 0] for each in frames])
+    ring = torch.stack([_read(each, 2 * row + plane // 2 + dy, 2 * column + plane % 2 + dx) for each in frames])
+    stands_out = (own > 1.1 * ring.amax(2)) | (own < 0.5 * ring.amin(2))
+    always_white = (own > 0.99 * white).all(0) & (own > 2 * ring.amax(2)).any(0)  # which long exposures hide
+    return always_white | (stands_out.sum(0) >= MOST * (ring.median(2).values < 0.9 * white).sum(0).clamp_(min=1))
 
 
 def _declared(source: Source) -> np.ndarray:

@@ -2,13 +2,16 @@ import struct
 
 import numpy as np
 import pytest
-from bursts import BLACK, FINE, WHITE, plan, shoot
+from bursts import BLACK, CPU, DAY, FINE, WHITE, leaves, look, plan, sense, shakes, shoot
 from shots import COUNTS, load, opcode_list
 from simulate import write_raw
 
 from burstzoom.core.tags import shorts
 from burstzoom.files.opcodes import FIX_BAD_PIXELS_CONSTANT, FIX_BAD_PIXELS_LIST
 from burstzoom.files.read import dng
+from burstzoom.imaging.noise import Noise
+from burstzoom.plan.defects import repair_defects
+from burstzoom.plan.source import Source
 
 
 @pytest.mark.parametrize("reach", [0, 3])
@@ -49,3 +52,17 @@ def test_a_garbled_list_of_bad_pixels_is_left_out(tmp_path):
     frame = load(write_raw(tmp_path / "a.dng", COUNTS, tags))
     assert frame.bad_pixels is None
     assert "garbled list of bad pixels" in frame.camera.doubts[0]
+
+
+def test_fine_detail_that_moves_is_not_taken_for_defects():
+    world = np.random.default_rng(0).random((256, 256, 1)).repeat(4, 0).repeat(4, 1).repeat(3, 2) ** 2 * 1.5
+    frames = shoot(world.astype(np.float32), 6)
+    assert repair_defects([Source(each, CPU) for each in frames], Noise(*DAY))[0].repairs.counts.size <= 2
+
+
+def test_a_hot_pixel_is_found_though_long_exposures_blow_its_neighbours():
+    frames = [sense(look(0.3 * leaves(), shift), number, gain=4.0**number) for number, shift in enumerate(shakes(5))]
+    for frame in frames:
+        frame.counts[1, 5:60:9, 5:75:9] = WHITE
+    where = repair_defects([Source(each, CPU) for each in frames], Noise(*DAY))[0].repairs.where
+    assert set(map(tuple, where.T.tolist())) == {(1, y, x) for y in range(5, 60, 9) for x in range(5, 75, 9)}
