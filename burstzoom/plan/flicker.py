@@ -11,6 +11,7 @@ from burstzoom.plan.motion.coarse import Thumbnail
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 
 FAINTEST = 0.01  # the deviation of bands that are worth evening out
+PATCH, MOST_UNLIT = 8, 0.03  # cells a side, and the share of such patches that may lack the bands
 LEAST_LIT = 0.1  # the share of a line that must be above the noise and below white
 
 
@@ -27,7 +28,7 @@ def find_bands(thumbnails: Sequence[Thumbnail], motions: Sequence[GlobalMotion],
         known = (usable.float().mean(axis, keepdim=True) > LEAST_LIT).float()
         bands = _smoothed(bands, known)
         before, after = ((each * usable).square().clamp_(max=0.25).sum() for each in (ratios, ratios - bands))
-        if bands.std() > FAINTEST and after < (1 - explained) * before:
+        if bands.std() > FAINTEST and after < (1 - explained) * before and _are_everywhere(bands * usable, ratios):
             bands = bands + 1.5 * (blur(bands) - blur(bands, 2))  # narrow bands were weakened with the thumbnails
             at = (torch.arange(quads, device=bands.device) + 0.5) / (2 * thumbnails[0].side) - 0.5
             at = torch.stack([at, at])[None].unsqueeze(axis + 1).expand(len(bands), -1, -1, -1)
@@ -48,6 +49,13 @@ def _ratios(thumbnails: Sequence[Thumbnail], motions: Sequence[GlobalMotion]) ->
     mean, unclipped = sample(mean, places - sample(flows, places - flows)).unbind(1)
     usable = (unclipped > 0.99) & (luma.minimum(mean) > 4 * thumbnails[0].noise.variance(mean).sqrt())
     return (luma / mean).where(usable, 1).log_(), usable
+
+
+def _are_everywhere(bands: Tensor, ratios: Tensor) -> bool:
+    """Where another light shines, evening out the lamp's bands would draw their opposite."""
+    shown, expected = (pool((bands * each).mean(0), PATCH) for each in (ratios.clamp(-0.5, 0.5), bands))
+    telling = expected > 0.25 * expected.mean()
+    return bool((shown < 0.5 * expected)[telling].float().mean() < MOST_UNLIT)
 
 
 def _smoothed(bands: Tensor, known: Tensor) -> Tensor:

@@ -70,3 +70,10 @@ def test_banding_is_removed_as_far_as_it_can_be_told_from_the_scene(reach):
     frames = [replace(each, counts=(each.counts + own).astype(np.uint16)) for each, own in zip(clean, offsets)]
     left = cleaned(frames, DARK)[0].counts(ALL, ALL) - clean[0].counts
     assert left.std() < (0.3 if reach else 0.55) * offsets[0].std()
+
+
+def test_bands_are_not_drawn_into_what_the_lamp_does_not_light():
+    y, x = np.mgrid[: FINE * HEIGHT, : FINE * WIDTH, :1][:2] / FINE
+    lamps = (1 + 0.25 * (x > 32) * np.sin(2 * np.pi * (y / 50 + number / 6)) for number in range(6))
+    frames = [sense(look(leaves(), shift) * lamp, n) for n, (shift, lamp) in enumerate(zip(shakes(6), lamps))]
+    np.testing.assert_array_equal(cleaned(frames)[0].counts(ALL, slice(12)), frames[0].counts[..., :12])
