@@ -102,6 +102,7 @@ def make_render(
 ) -> Render:
     model, lens, device = networks
     deblur = Deblur(lens.to(device), measure_lens(plan, lens.estimator), settings.deblur) if lens else None
+    plan = deblur.lens.reweighted(plan) if deblur else plan
     finish = _finish(_as_finished(plan, deblur), plan, settings, look, device)
     denoise, tile = settings.denoise, settings.tile
     return Render(

@@ -9,7 +9,7 @@ from burstzoom.imaging.metrics import masked_mean
 
 ERROR_FLOOR = 1e-5  # a mean squared error below this is nearly as good as none
 GRID_WEIGHT = 8
-OVERSHOOT_WEIGHT = 6
+OVERSHOOT_WEIGHT = 4
 
 
 def displayed_loss(image: Tensor, batch: Batch, overshoot_weight: float = 0) -> Tensor:

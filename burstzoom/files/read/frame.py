@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import tifffile
 
 from burstzoom.core.camera import Camera
 from burstzoom.core.errors import FrameError
@@ -13,7 +12,7 @@ from burstzoom.core.exif import ISO, Exif
 from burstzoom.core.frame import BAYER, FULL_COLOUR, MONOCHROME, Frame
 from burstzoom.core.geometry import Box
 from burstzoom.core.spaces import D65, SRGB, xy_to_xyz
-from burstzoom.files.opcodes import mark_listed_pixels, parse_opcodes, read_bad_counts
+from burstzoom.files.opcodes import mark_listed_pixels, read_bad_counts
 from burstzoom.files.orientation import Orientation
 from burstzoom.files.read import dng, libraw
 from burstzoom.files.read import photo as read_photo
@@ -24,7 +23,6 @@ from burstzoom.files.read.sensor import COPY_AGAIN, Sensor, blaming, shift_patte
 
 _MAX_BALANCE_GAIN = 16
 _MOST_BAD = 0.1  # of the pixels: more are a black scene or a garbled list
-_OPCODES_1 = 51008
 
 
 def read_frame(header: Header, orientation: Orientation) -> Frame:
@@ -173,11 +171,9 @@ def _with_bad_pixels(frame: Frame, file: dng.Dng, sensor: Sensor, orientation: O
     """The first opcode list counts in stored pixels. The second, which Android uses, counts in the active area."""
     if frame.demosaicked:
         return frame
-    with tifffile.TiffFile(file.path) as tiff:
-        data = dng._raw_page(file.path, tiff).tags.valueof(_OPCODES_1)
     bad, view, table = np.zeros(sensor.counts.shape, bool), file.view, file.numbers(dng.LINEARISATION)
     try:
-        first = list(parse_opcodes(data)) if isinstance(data, bytes) else []
+        first = file.opcodes(dng.OPCODES_1)
         mark_listed_pixels(bad[0], first, file.area.x + view.x, file.area.y + view.y)
         mark_listed_pixels(bad[0], file.opcodes(dng.OPCODES_2), view.x, view.y)
         for count in read_bad_counts(first):
