@@ -12,7 +12,7 @@ from burstzoom.imaging.filters import blur, differences, dilate, halve, pad, smo
 from burstzoom.imaging.warp import lattice, sample
 from burstzoom.lens.estimator import Squares
 
-USUAL_PX = np.array([0.15, 0.15, 1.5, 0.5])  # the size of each term in lenses
+USUAL_PX = np.array([0.15, 0.15, 1.5, 0.3])  # the size of each term in lenses
 INDEPENDENT = 0.15  # the share of a square's quads that count as measurements of their own
 SIGNIFICANT = 12  # χ² from which a find is believed
 LEAST_PX = 0.08  # a shift below this is not worth placing the colours apart

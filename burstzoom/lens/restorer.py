@@ -7,6 +7,7 @@ stands above the noise, low where it would ring. More blocks then mend what that
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -81,6 +82,7 @@ def _filtered(planes: Tensor, filters: Tensor) -> Tensor:
 
 def _first_filters() -> Tensor:
     """Where training starts: a narrow and a wide blur, two of them elongated, and two slopes. Each is (9, 9)."""
-    y, x = torch.meshgrid(*[torch.arange(-SIDE, SIDE + 1.0)] * 2, indexing="ij")
-    narrow, wide = ((-(x * x + y * y) / (2 * sigma**2)).flatten().softmax(0).view_as(x) for sigma in (0.7, 1.6))
-    return torch.stack([narrow, 2 * wide, wide * (x * x - y * y) / 3, wide * x * y / 1.5, wide * x, wide * y])
+    y, x = np.mgrid[-SIDE : SIDE + 1, -SIDE : SIDE + 1]  # on torch's meta device, this would import its compiler
+    narrow, wide = (np.exp(-(x * x + y * y) / (2 * sigma**2)) / (2 * np.pi * sigma**2) for sigma in (0.7, 1.6))
+    filters = [narrow, 2 * wide, wide * (x * x - y * y) / 3, wide * x * y / 1.5, wide * x, wide * y]
+    return torch.from_numpy(np.stack(filters, dtype=np.float32))
