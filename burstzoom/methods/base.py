@@ -72,7 +72,14 @@ class Conv(nn.Module):
 
 
 def pointwise(features: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A 1×1 convolution. Dilation does nothing to it, but makes torch choose oneDNN, which is faster in float32."""
+    """A 1×1 convolution, by the kernels that torch's `Convolution.cpp` gives each kind of CPU."""
+    if features.is_cpu and not torch.backends.mkldnn.is_available():
+        # Apple's: a product goes to Accelerate, and yields whole planes, which its only fast depthwise kernel needs.
+        planes = features.flatten(2)
+        matrices = matrix.expand(len(planes), -1, -1)
+        product = matrices @ planes if bias is None else torch.baddbmm(bias[:, None], matrices, planes)
+        return product.unflatten(2, features.shape[2:])
+    # Dilation changes nothing here, but makes torch choose oneDNN, which is faster in float32.
     dilation = 2 if features.is_cpu and features.dtype == torch.float32 else 1
     return F.conv2d(features, matrix[..., None, None], bias, dilation=dilation)
 
@@ -121,9 +128,10 @@ def relu_(features: Tensor) -> Tensor:
 def feature_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware has it; emulated, it is very slow. Only features and corrections pass through it."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+        native = device.type == "cpu" and torch.backends.mkldnn.is_available()
+        native = native and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.bfloat16 if native else torch.float32
 
 
