@@ -21,6 +21,12 @@ class Group:
     ceiling: Tensor  # (B, N, 1, 1, 1): the value at which each frame clips
     roll: Tensor | None = None  # (B, N, 1, 1, 1), in radians, if any frame is turned so far that a quad's shape matters
 
+    @property
+    def first(self) -> "Group":
+        """Its first frame alone, which must not be rolled."""
+        colours = self.colours[:, :1] if self.colours.ndim == 5 else self.colours
+        return Group(self.values[:, :1], colours, self.flow[:, :1], self.trust[:, :1], self.ceiling[:, :1])
+
 
 @dataclass(frozen=True)
 class Patch:

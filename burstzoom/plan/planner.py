@@ -24,6 +24,7 @@ from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE, ContactSheet
 from burstzoom.plan.sensor import contact_sheet
 from burstzoom.plan.source import Source
 from burstzoom.plan.subject import follow
+from burstzoom.plan.sway import follow_sway
 from burstzoom.runtime.workers import workers_only
 
 CONTEXT_QUADS = 64  # aligned around a crop
@@ -109,7 +110,7 @@ def plan_merge(
         progress.note(f"Left out {frames[index].path}: {reasons[index]}.")
 
     stack = Stack([layer for layer in layers if layer], area, noise, floored)
-    stack = restore_patterns(refine(stack) if refined else stack)
+    stack = restore_patterns(follow_sway(refine(stack)) if refined else stack)
     kept = dict(zip((index for index in order if index not in reasons), stack.layers))
     summary = [_summary(each, index, choice, kept.get(index), reasons.get(index)) for index, each in enumerate(sources)]
     return Plan(stack, choice.region, summary, list(kept))

@@ -10,6 +10,8 @@ from burstzoom.core.geometry import Box
 from burstzoom.imaging.filters import blur, differences, pad, pool
 from burstzoom.imaging.formation import RIM, SLOPE, Samples, accumulate, aperture, locate
 from burstzoom.imaging.least_squares import solve_linear
+from burstzoom.imaging.noise import Noise
+from burstzoom.imaging.patch import Patch
 from burstzoom.plan.layers import Stack
 from burstzoom.plan.motion.aligner import Motion, step
 from burstzoom.plan.motion.lucas_kanade import BLOCK, INDEPENDENT
@@ -24,21 +26,30 @@ def refine(stack: Stack, rounds: int = 2) -> Stack:
     if area.height * area.width > REFINED_QUADS or len(stack.layers) < 3 or stack.is_wide_bracket:
         return stack
     for _ in range(rounds):
-        patch = stack.cut(Box(0, 0, area.width, area.height), every_frame=True)
-        solution = solve_linear(accumulate(patch))
-        image = solution.image / patch.balance
-        variance = stack.noise.variance(pool((solution.level / patch.balance).mean(1), BLOCK))
-        equations = [motion_equations(image, locate(group, patch.clip), variance)[:, 0] for group in patch.groups]
-        # A frame fits its own noise best where it lies now, so blocks that hold nothing else would only hold it back.
-        slope = torch.hypot(*differences(pad((solution.level / patch.balance).mean(1), 1, 1, 1, 1))).square_()
-        signal = (1 - NOISE_SLOPE * variance / (blur(pool(slope, BLOCK)) + 1e-14)).relu_().square_()
-        pairs = zip((torch.cat(equations, 1) * signal).unbind(1), stack.layers)
+        equations = raw_equations(stack.cut(Box(0, 0, area.width, area.height), every_frame=True), stack.noise)
+        pairs = zip(equations.unbind(1), stack.layers)
         motions = [step(_from_global(each, layer.motion), blocks, layer.motion) for each, layer in pairs]
         # The image is held by the reference, not the other way round: what moved that, moves all the others back.
         drift = motions[0].whole.parameters
         motions = [Motion(each.whole.plus(-drift), each.local if index else None) for index, each in enumerate(motions)]
         stack = replace(stack, layers=[layer.moved(each, blocks) for layer, each in zip(stack.layers, motions)])
     return stack
+
+
+def first_image(patch: Patch) -> tuple[Tensor, Tensor]:
+    """The least-squares image in the samples' own units, and its local mean brightness."""
+    solution = solve_linear(accumulate(patch))
+    return solution.image / patch.balance, (solution.level / patch.balance).mean(1)
+
+
+def raw_equations(patch: Patch, noise: Noise) -> Tensor:
+    """The `motion_equations` of one burst's frames against the `first_image` of them all: (5, N, ...)."""
+    image, level = first_image(patch)
+    variance = noise.variance(pool(level, BLOCK))
+    equations = [motion_equations(image, locate(group, patch.clip), variance)[:, 0] for group in patch.groups]
+    # A frame fits its own noise best where it lies now, so blocks that hold nothing else would only hold it back.
+    slope = torch.hypot(*differences(pad(level, 1, 1, 1, 1))).square_()
+    return torch.cat(equations, 1) * (1 - NOISE_SLOPE * variance / (blur(pool(slope, BLOCK)) + 1e-14)).relu_().square_()
 
 
 def linearise(image: Tensor, samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
@@ -49,7 +60,9 @@ def linearise(image: Tensor, samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
     seen = aperture(image)
     maps = F.pad(torch.cat([seen[..., 1:-1, 1:-1], *differences(seen)]), (RIM,) * 4, mode="replicate")
     cells = samples.cells
-    value, along_x, along_y = (each.reshape(-1)[cells] for each in maps.chunk(3))
+    value, along_x, along_y = (
+        each.reshape(-1).index_select(0, cells.view(-1)).view_as(cells) for each in maps.chunk(3)
+    )
     along_x, along_y = SLOPE * along_x, SLOPE * along_y
     residual = samples.values - value - samples.offsets[:, :, :1] * along_x - samples.offsets[:, :, 1:] * along_y
     return residual, -4 * along_x, -4 * along_y  # more flow puts a sample further back, by four cells a quad
@@ -62,9 +75,18 @@ def motion_equations(image: Tensor, samples: Samples, variance: Tensor) -> Tenso
     """
     e, gx, gy = linearise(image, samples)
     pairs = (gx, gx), (gx, gy), (gy, gy), (gx, e), (gy, e), (e, e)
-    means = torch.stack([pool((samples.weights * first * second).sum(2), BLOCK) for first, second in pairs])
-    spread = blur(means[5]) / (blur(pool(samples.weights[:, :, 0] * e.shape[2], BLOCK)) + 1e-6)
+    weights = samples.weights[:, :, 0]
+    means = torch.stack([pool(_dot(first, second) * weights, BLOCK) for first, second in pairs])
+    spread = blur(means[5]) / (blur(pool(weights * e.shape[2], BLOCK)) + 1e-6)
     return means[:5] * INDEPENDENT / spread.maximum(variance)
+
+
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    """Over the planes."""
+    total = first[:, :, 0] * second[:, :, 0]
+    for plane in range(1, first.shape[2]):
+        total.addcmul_(first[:, :, plane], second[:, :, plane])
+    return total
 
 
 def _from_global(equations: Tensor, motion: Motion) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from burstzoom.imaging.filters import blur, differences, dilate, enlarge, pad, pool
 from burstzoom.imaging.noise import Noise
 from burstzoom.plan.guide import Template
-from burstzoom.plan.motion.local import breaks
+from burstzoom.plan.motion.local import bend, breaks
 from burstzoom.plan.motion.lucas_kanade import Comparison
 
 # These were set on the simulated scenes that docs/benchmarks.md scores, not on real bursts.
@@ -63,8 +63,8 @@ class TrustModel:
     def _by_luma(self, luma: Comparison, local: Tensor | None, noise: Noise) -> tuple[Tensor, Tensor]:
         """Also tells, from 0 to 1, what lies beside something moving. A difference there is seldom aliasing."""
         tolerance, near_motion = self.luma_tolerance, torch.zeros_like(self.brightness)
-        if local is not None:
-            tolerance = tolerance * enlarge(_rigidity(local), 2, self.size)
+        if local is not None:  # a flow that bends is only roughly right, and gets no tolerance
+            tolerance = tolerance * enlarge(1 / (1 + bend(local) / STRAIN**2), 2, self.size)
             near_motion = enlarge(breaks(local, 1).float(), 2, self.size)
         squares = pool(luma.residual.square(), 2)
         allowed = noise.variance(self.brightness) * self.luma_share + self._offset(self.brightness, 0)
@@ -104,17 +104,6 @@ class TrustModel:
 def _squared_slope(image: Tensor) -> Tensor:
     gx, gy = differences(pad(image, 1, 1, 1, 1))
     return torch.addcmul(gx.square(), gy, gy).mul_(0.25)
-
-
-def _rigidity(local: Tensor) -> Tensor:
-    """Near 0 where the flow bends from block to block. A flow that does is only roughly right, and gets no tolerance.
-
-    A clean break does not count: on one side of each block or the other, the flow goes on evenly.
-    """
-    padded = pad(local, 1, 1, 1, 1)
-    pairs = (padded[:, 1:-1, :-2], padded[:, 1:-1, 2:]), (padded[:, :-2, 1:-1], padded[:, 2:, 1:-1])
-    along_x, along_y = (torch.minimum(*((side - local).square().sum(0) for side in pair)) for pair in pairs)
-    return 1 / (1 + (along_x + along_y) / STRAIN**2)
 
 
 def _agreement(score: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from burstzoom.imaging.filters import dilate
+from burstzoom.imaging.filters import dilate, pad
 from burstzoom.plan.motion.lucas_kanade import significance, solve
 
 AROUND = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]
@@ -19,6 +19,14 @@ REAL_CHI2 = 8  # a local flow starts to count here
 def breaks(local: Tensor, side: int) -> Tensor:
     """The blocks that lie on the edge of something that moves, on a level whose cells are `side` quads."""
     return (dilate(local) + dilate(-local)).amax(0) > BREAK_CELLS * side
+
+
+def bend(local: Tensor) -> Tensor:
+    """The squared change from block to block. A clean break has none: on one side or the other, the flow goes on."""
+    padded = pad(local, 1, 1, 1, 1)
+    pairs = (padded[:, 1:-1, :-2], padded[:, 1:-1, 2:]), (padded[:, :-2, 1:-1], padded[:, 2:, 1:-1])
+    along_x, along_y = (torch.minimum(*((side - local).square().sum(0) for side in pair)) for pair in pairs)
+    return along_x + along_y
 
 
 def settle(equations: Tensor, local: Tensor, side: int, steps: tuple[int, ...]) -> Tensor:
