@@ -11,7 +11,8 @@ from burstzoom.lens.blur import COMA, ELONGATION, LOW_PASS, MIDDLE, NUMBERS
 # The next two are fitted on bursts through the lenses of `data.optics`.
 STEADINESS = 0.25  # the squared error of one square's reading, over the square of the usual change towards the corners
 ALIKENESS = 0.15  # the share of a usual frame's confidence with which a frame is taken to be like the others
-MOST_CHANGE = 0.3  # from the centre to the corners
+DEFOCUSED = 0.15, 0.3  # a square that loses so much more than the usual one counts less, and not at all
+MOST_CHANGE = np.array([0.1, 0.22] + [0.3] * (NUMBERS - 2))  # from the centre to the corners
 # How much is believed of a reading, by green's mean loss at 0.3 cycles a pixel. A slight loss may be the scene's own,
 # and a frame that is everywhere softer than any lens is out of focus.
 BELIEF = (0.06, 0.18, 0.88, 1), (0, 1, 1, 0)
@@ -45,8 +46,11 @@ def fit_field(blur: np.ndarray, confidence: np.ndarray, points: Tensor, evidence
 
     Squares that are plain or out of focus have little confidence, so they get the blur of the sharp ones.
     """
-    weights = confidence.sum(0) / confidence.sum()
     readings, shape = np.average(blur, 0, np.broadcast_to(confidence, blur.shape)), _shapes(points).numpy().T
+    weights = confidence.sum(0)
+    usual = np.quantile(readings[:, MIDDLE], 0.5, weights=weights[:, 0], method="inverted_cdf")
+    weights = weights * np.interp(readings[:, MIDDLE, None] - usual, DEFOCUSED, (1, 0))
+    weights /= weights.sum()
     mean, middle = (weights * readings).sum(0), (weights * shape).sum(0)
     spread = (weights * (shape - middle) ** 2).sum(0) + STEADINESS * np.square(weights).sum()
     change = ((weights * (shape - middle) * readings).sum(0) / spread).clip(-MOST_CHANGE, MOST_CHANGE)

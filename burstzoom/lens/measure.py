@@ -15,6 +15,7 @@ from burstzoom.lens.squares import choose_sites
 from burstzoom.lens.tremor import favour_sharp_frames, measure_tremor
 from burstzoom.plan.noise_level import noise_at_iso
 from burstzoom.plan.planner import Plan
+from burstzoom.plan.selection import SAME_EXPOSURE
 from burstzoom.runtime.workers import in_parallel, workers_only
 
 MOST_FRAMES = 24  # that are read; the others are taken to be like them
@@ -62,8 +63,13 @@ class Measurement:
 @workers_only()
 def measure_lens(plan: Plan, estimator: Estimator) -> Measurement:
     layers, reference = plan.stack.layers, plan.stack.layers[0].source
-    # In a bracket, the middle exposure shows the most.
+    # In a bracket, the middle exposure shows the most, and longer ones blow out the sharpest edges.
     order = sorted(range(len(layers)), key=lambda index: round(abs(math.log2(layers[index].gain / plan.display_gain))))
+    order = [
+        index
+        for index in order
+        if layers[index].gain < SAME_EXPOSURE * layers[order[0]].gain or not plan.stack.is_bracket
+    ]
     sources = [layers[index].source for index in order[:MOST_FRAMES]]
     noises = [noise_at_iso(plan.noise, reference, source) for source in sources]
     sites = choose_sites(sources[0], noises[0])
@@ -77,13 +83,13 @@ def measure_lens(plan: Plan, estimator: Estimator) -> Measurement:
     readings = np.stack(list(in_parallel(read, range(len(sources)), reference.device)))
     field = fit_field(readings[..., :NUMBERS], readings[..., NUMBERS:], sites.points, sites.evidence)
     frames = np.zeros((len(layers), NUMBERS))
-    frames[order[:MOST_FRAMES]] = field.frames
+    # A bracket's frames differ too much in noise and clipping to compare their edges, and count by those already.
+    frames[order[:MOST_FRAMES]] = field.frames * (not plan.stack.is_bracket)
     lateral = None
     if not reference.monochrome:
         squares = [cut(index) for index in range(min(LATERAL_FRAMES, len(sources)))]
         lateral = measure_lateral_colour(squares, sites.points, _stated_lateral_colour(reference.frame))
-    # A bracket's frames already count by their noise, which also differs too much to compare their edges.
-    tremor = None if plan.stack.is_bracket else measure_tremor(layers, sites, sites.evidence * field.frames[:, MIDDLE])
+    tremor = measure_tremor(layers, sites, sites.evidence * frames[order[:MOST_FRAMES], MIDDLE])
     return Measurement(replace(field, frames=frames), lateral, tremor, sites.evidence)
 
 

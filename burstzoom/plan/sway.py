@@ -33,6 +33,7 @@ ROUNDS, STEP_SIZE, LONGEST_STEP_QUADS = 3, 1.4, 0.4
 SMOOTHING, DAMPING = 0.7, 4  # of a block's equations
 PLAIN_CONTRAST = 3  # over the noise. Above it, aliasing may explain any misfit, and pairs of frames show a real one
 FLOOR_LIFT = 3  # of the read noise's variance: cutting it off at black lifts the samples, and hides how large it is
+SUSPICION = 2  # how much more a misfit counts where trust was undecided in every frame
 FITS, MISFITS = 1.5, 2.5  # mean squared standard errors
 COHERENT = 2  # how much more a difference counts that is alike over 3×3 samples of one colour
 
@@ -47,11 +48,13 @@ def follow_sway(stack: Stack) -> Stack:
     windows = [Box(side * x, side * y, side, side) for y, x in pool(uneasy, side).nonzero().tolist()]
     if not windows:
         return stack
-    changes, fits = bent.new_zeros(len(layers), 2, *bent.shape), bent.new_ones(layers[0].trust.shape)
-    for box, (change, fit) in zip(windows, in_parallel(partial(_examine, stack, swaying), windows, device)):
+    changes, misfits = bent.new_zeros(len(layers), 2, *bent.shape), bent.new_zeros(layers[0].trust.shape)
+    for box, (change, misfit) in zip(windows, in_parallel(partial(_examine, stack, swaying), windows, device)):
         changes[..., box.rows, box.columns] = change
-        fits[2 * box.y : 2 * box.rows.stop, 2 * box.x : 2 * box.columns.stop] = fit
-    fits = 1 - (1 - fits) * enlarge(uneasy, 2, (len(fits), fits.shape[1]))
+        misfits[2 * box.y : 2 * box.rows.stop, 2 * box.x : 2 * box.columns.stop] = misfit
+    uneasy, doubted = enlarge(torch.stack([uneasy, doubted]), 2, (len(misfits), misfits.shape[1]))
+    fits = ((MISFITS - misfits * (1 + SUSPICION * doubted)) / (MISFITS - FITS)).clamp_(0, 1).square_()
+    fits = fits.lerp_(torch.ones_like(fits), 1 - uneasy)
 
     def changed(layer: Layer, change: Tensor) -> Layer:
         local = change if layer.motion.local is None else change + layer.motion.local
@@ -69,7 +72,7 @@ def _signs(layer: Layer) -> Tensor:
 
 
 def _examine(stack: Stack, swaying: Tensor, box: Box) -> tuple[Tensor, Tensor]:
-    """For a box of blocks: each frame's further flow, and how well the reference then fits in each 2×2 quads."""
+    """For a box of blocks: each frame's further flow, and the `_misfit` that is then left in each 2×2 quads."""
     left, top = (max(0, start - MARGIN_BLOCKS) for start in box[:2])
     right, bottom = (span.stop + MARGIN_BLOCKS for span in (box.columns, box.rows))
     size = min(stack.area.width, BLOCK * right) - BLOCK * left, min(stack.area.height, BLOCK * bottom) - BLOCK * top
@@ -84,12 +87,12 @@ def _examine(stack: Stack, swaying: Tensor, box: Box) -> tuple[Tensor, Tensor]:
         flows = enlarge(change, BLOCK, patch.quads)[None].split([group.flow.shape[1] for group in groups], 1)
         patch = replace(patch, groups=[replace(group, flow=group.flow + flow) for group, flow in zip(groups, flows)])
     x, y = box.x - left, box.y - top
-    fit = _fit(patch, stack.noise)[2 * y :, 2 * x :]
-    return change[..., y : y + box.height, x : x + box.width], fit[: 2 * box.height, : 2 * box.width]
+    misfit = _misfit(patch, stack.noise)[2 * y :, 2 * x :]
+    return change[..., y : y + box.height, x : x + box.width], misfit[: 2 * box.height, : 2 * box.width]
 
 
-def _fit(patch: Patch, model: Noise) -> Tensor:
-    """From 1 to 0, as far as noise and aliasing explain how the reference's samples differ from the merged image."""
+def _misfit(patch: Patch, model: Noise) -> Tensor:
+    """How the reference's samples differ from the merged image, over the variance of noise and aliasing."""
     reference = next(iter(patch.groups)).first
     samples = locate(reference, patch.clip)
     values, errors = samples.values[0, 0], linearise(first_image(patch)[0], samples)[0][0, 0]
@@ -100,4 +103,4 @@ def _fit(patch: Patch, model: Noise) -> Tensor:
     detail, colour = blur(errors.square().mean(0), 3) / allowed.mean(0), blur(blur(errors).square_()) / allowed
     score = dilate(detail.maximum(COHERENT * colour.amax(0)))
     score *= blur((values.amax(0) > FADE_FROM * reference.ceiling[0, 0, 0]).float(), 5) == 0  # clipped, it has no say
-    return pool(((MISFITS - score) / (MISFITS - FITS)).clamp_(0, 1), 2).square_()
+    return pool(score, 2)
