@@ -14,10 +14,10 @@ from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Axis, Grid, resample
 from burstzoom.imaging.warp import lattice
 from burstzoom.lens.blur import GREEN
-from burstzoom.lens.highlights import restrained
 from burstzoom.lens.measure import Measurement
 from burstzoom.lens.network import LensNetworks
 from burstzoom.lens.restorer import describe_merge
+from burstzoom.lens.restraint import restrained
 from burstzoom.lens.squares import from_centre
 from burstzoom.methods.base import Method
 from burstzoom.plan.layers import Stack
