@@ -184,14 +184,15 @@ def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Nois
     stuck = _read(change, y + reach * dy, x + reach * dx).mean(1) > 4 * change[plane, row, column] + 1e-6
     stands_out = excess > torch.where(stuck, 1, 4) * (ring.amax(1) - ring.amin(1))
     stands_out &= own > 1.4 * level if sign > 0 else own < 0.25 * level
+    kept = stands_out.nonzero()[:, 0]
+    plane, row, column, y, x, excess, stuck = (each[kept] for each in (plane, row, column, y, x, excess, stuck))
 
     # A glint that wanders by less than a pixel spills onto other sides in each frame, so the least of them hides that.
     spill, wandering = (sign * _spill(each, gains, y, x, reach).mean(1) for each in (least, change))
     spill = spill + ~stuck * (0.5 * sign * wandering).relu_()
     sigma = sigma[plane, row, column]
     movement = stuck * (_read(change, y + dy[:4], x + dx[:4]).mean(1) - 3 * sigma).relu()
-    defect = stands_out & (spill < SPILL * excess + sigma + 0.5 * movement)
-    return torch.stack([plane, row, column], 1)[defect]
+    return torch.stack([plane, row, column], 1)[spill < SPILL * excess + sigma + 0.5 * movement]
 
 
 def _stand_out_in_most(frames: Sequence[Tensor], places: Tensor, period: int, white: float) -> Tensor:

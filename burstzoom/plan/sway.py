@@ -1,8 +1,8 @@
-"""A second look at the places where motion bends: leaves in the wind, shimmering air, the rim of a subject.
+"""A second look at the places where motion bends or something moved: leaves in the wind, shimmering air, a subject.
 
 Two aliased, noisy frames show their motion only in large windows. The merged image has neither fault, so here each
 frame's raw samples are aligned to that, a few blocks at a time. Where the reference's samples then still differ from
-it, the merge has lost something, such as a thin thing that moved, and the other frames give way.
+it, the merge has lost something, such as a thin thing that moved in dim light, and the other frames give way.
 """
 
 from dataclasses import replace
@@ -16,59 +16,90 @@ from burstzoom.imaging.filters import blur, dilate, enlarge, pool
 from burstzoom.imaging.formation import locate
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.patch import Patch
+from burstzoom.imaging.warp import lattice, sample
 from burstzoom.plan.bracket import FADE_FROM
 from burstzoom.plan.layers import FULL_TRUST, Layer, Stack
 from burstzoom.plan.motion.aligner import Motion
+from burstzoom.plan.motion.coarse import DETAIL_BLOCK
 from burstzoom.plan.motion.local import bend
 from burstzoom.plan.motion.lucas_kanade import BLOCK, solve
 from burstzoom.plan.refine import first_image, linearise, raw_equations
+from burstzoom.plan.selection import make_thumbnail
 from burstzoom.runtime.workers import in_parallel
 
 WINDOW_BLOCKS, MARGIN_BLOCKS = {"cpu": 32, "cuda": 256, "mps": 128}, 3
-# The rest were set on training photographs that swayed by 0.15 to 1.2 pixels, and on still ones.
+# These were set on training photographs that swayed by 0.15 to 1.2 pixels, and on still ones.
 BEND_QUADS = 0.03  # from one block to the next
 SWAYING = 0.3, 0.6  # the share of the frames that bend, from which steps are taken in part and in full
-DOUBTED = 0.02  # the share of them whose trust is undecided, from which the reference is checked
 ROUNDS, STEP_SIZE, LONGEST_STEP_QUADS = 3, 1.4, 0.4
 SMOOTHING, DAMPING = 0.7, 4  # of a block's equations
-PLAIN_CONTRAST = 3  # over the noise. Above it, aliasing may explain any misfit, and pairs of frames show a real one
+# These were set on the simulated scenes that docs/benchmarks.md scores.
+DROPPED = 0.06  # the share of the frames that lost their trust, near which the reference is checked
+LONE_DETAIL = 6  # over the noise. It is also checked where it has so much more detail than another frame
+CLEAR_DETAIL = 100  # over the noise. Where the reference has more, pairs of frames show all that matters
+PLAIN_CONTRAST = 3  # over the noise. Where the merge has more, aliasing may explain a misfit as large
+COHERENT = 2  # how much more a misfit counts that is alike over 3×3 samples of one colour
+SUSPICION = 1  # how much more it counts where all frames lost their trust
 FLOOR_LIFT = 3  # of the read noise's variance: cutting it off at black lifts the samples, and hides how large it is
-SUSPICION = 2  # how much more a misfit counts where trust was undecided in every frame
 FITS, MISFITS = 1.5, 2.5  # mean squared standard errors
-COHERENT = 2  # how much more a difference counts that is alike over 3×3 samples of one colour
 
 
 def follow_sway(stack: Stack) -> Stack:
-    layers, blocks, device = stack.layers, stack.blocks, stack.layers[0].source.device
+    layers, device = stack.layers, stack.layers[0].source.device
     if len(layers) < 2:
         return stack
-    bent, doubted = blur(reduce(torch.add, map(_signs, layers[1:])) / (len(layers) - 1), 3)
-    swaying = ((bent - SWAYING[0]) / (SWAYING[1] - SWAYING[0])).clamp_(0, 1)
-    uneasy, side = dilate(dilate(doubted / DOUBTED - 1).clamp_(0, 1)).maximum(swaying), WINDOW_BLOCKS[device.type]
+    bent, dropped = blur(reduce(torch.add, (_signs(stack, each) for each in layers[1:])) / (len(layers) - 1), 3)
+    swaying, side = ((bent - SWAYING[0]) / (SWAYING[1] - SWAYING[0])).clamp_(0, 1), WINDOW_BLOCKS[device.type]
+    own, other = _details(stack)
+    moved = (dropped / DROPPED).maximum(own / (LONE_DETAIL + 4 * other.relu())).sub_(1).clamp_(0, 1)
+    uneasy = swaying.maximum(dilate(dilate(moved * (dilate(own) < CLEAR_DETAIL))))
     windows = [Box(side * x, side * y, side, side) for y, x in pool(uneasy, side).nonzero().tolist()]
     if not windows:
         return stack
-    changes, misfits = bent.new_zeros(len(layers), 2, *bent.shape), bent.new_zeros(layers[0].trust.shape)
+    height, width = layers[0].trust.shape
+    changes, misfits = bent.new_zeros(len(layers), 2, *bent.shape), bent.new_zeros(height, width)
     for box, (change, misfit) in zip(windows, in_parallel(partial(_examine, stack, swaying), windows, device)):
         changes[..., box.rows, box.columns] = change
         misfits[2 * box.y : 2 * box.rows.stop, 2 * box.x : 2 * box.columns.stop] = misfit
-    uneasy, doubted = enlarge(torch.stack([uneasy, doubted]), 2, (len(misfits), misfits.shape[1]))
-    fits = ((MISFITS - misfits * (1 + SUSPICION * doubted)) / (MISFITS - FITS)).clamp_(0, 1).square_()
+    uneasy, dropped = enlarge(torch.stack([uneasy, dropped]), 2, (height, width))
+    fits = ((MISFITS - misfits * (1 + SUSPICION * dropped)) / (MISFITS - FITS)).clamp_(0, 1).square_()
     fits = fits.lerp_(torch.ones_like(fits), 1 - uneasy)
 
-    def changed(layer: Layer, change: Tensor) -> Layer:
-        local = change if layer.motion.local is None else change + layer.motion.local
-        trust = (torch.from_numpy(layer.trust).to(device) * fits).round_().byte().cpu().numpy()
-        return replace(layer.moved(Motion(layer.motion.whole, local), blocks), trust=trust)
+    def changed(index: int) -> Layer:
+        layer, local = layers[index], layers[index].motion.local
+        moved = layer.moved(Motion(layer.motion.whole, changes[index] + (0 if local is None else local)), stack.blocks)
+        return replace(moved, trust=(torch.from_numpy(layer.trust).to(device) * fits).round_().byte().cpu().numpy())
 
-    return replace(stack, layers=[layers[0], *map(changed, layers[1:], changes[1:])])
+    return replace(stack, layers=[layers[0], *in_parallel(changed, range(1, len(layers)), device)])
 
 
-def _signs(layer: Layer) -> Tensor:
-    """For each block, from 0 to 1: how far the flow bends, and how far trust is undecided."""
-    trust, local = torch.from_numpy(layer.trust).to(layer.source.device) / FULL_TRUST, layer.motion.local
-    doubt = pool(4 * trust * (1 - trust), 2)
-    return torch.stack([0 * doubt if local is None else (bend(local).sqrt_() / BEND_QUADS).clamp_(max=1), doubt])
+def _signs(stack: Stack, layer: Layer) -> Tensor:
+    """For each block, from 0 to 1: how far the flow bends, and how far trust drops below that around it."""
+    device, local = layer.source.device, layer.motion.local
+    trust = pool(torch.from_numpy(layer.trust).to(device) / FULL_TRUST, 2)
+    x, y = _places(stack, layer)
+    room = x.minimum(y).minimum(layer.source.area.width - x).minimum(layer.source.area.height - y)
+    drop = (0.9 - trust / (dilate(dilate(trust)) + 0.02)).relu_() * (room > 2 * BLOCK)
+    return torch.stack([0 * drop if local is None else (bend(local).sqrt_() / BEND_QUADS).clamp_(max=1), drop])
+
+
+def _details(stack: Stack) -> tuple[Tensor, Tensor]:
+    """Each block's fine contrast over the noise: in the reference, and the most nearby in the cleanest other frame."""
+
+    def detail(layer: Layer) -> Tensor:
+        thumbnail = make_thumbnail(layer.source, layer.noise.times(layer.gain))
+        variance = stack.noise.variance(thumbnail.brightness / layer.gain) * layer.gain**2
+        at = (_places(stack, layer) + BLOCK / 2) / DETAIL_BLOCK - 0.5
+        return sample((thumbnail.detail.sum(0) / variance)[None, None], at[None])[0, 0]
+
+    own, other = map(detail, (stack.layers[0], max(reversed(stack.layers[1:]), key=lambda each: round(each.weight))))
+    return own, dilate(other)
+
+
+def _places(stack: Stack, layer: Layer) -> Tensor:
+    """Where a frame shows the corner of each block, in quads."""
+    flow = torch.from_numpy(layer.flow).to(layer.source.device)[:, 1:-1, 1:-1]
+    return flow + BLOCK * lattice(flow.shape[1], flow.shape[2], flow.device) + flow.new_tensor(stack.area[:2])[:, None, None]
 
 
 def _examine(stack: Stack, swaying: Tensor, box: Box) -> tuple[Tensor, Tensor]:
@@ -91,15 +122,15 @@ def _examine(stack: Stack, swaying: Tensor, box: Box) -> tuple[Tensor, Tensor]:
     return change[..., y : y + box.height, x : x + box.width], misfit[: 2 * box.height, : 2 * box.width]
 
 
-def _misfit(patch: Patch, model: Noise) -> Tensor:
+def _misfit(patch: Patch, noise: Noise) -> Tensor:
     """How the reference's samples differ from the merged image, over the variance of noise and aliasing."""
     reference = next(iter(patch.groups)).first
     samples = locate(reference, patch.clip)
     values, errors = samples.values[0, 0], linearise(first_image(patch)[0], samples)[0][0, 0]
     seen = values - errors
-    noise, contrast = blur(model.variance(seen), 3), blur((seen - blur(seen)).square_(), 3)
-    noise += FLOOR_LIFT * model.read * patch.floored[0]
-    allowed = noise + contrast.square() / (contrast + PLAIN_CONTRAST * noise)
+    variance = blur(noise.variance(seen), 3) + FLOOR_LIFT * noise.read * patch.floored[0]
+    contrast = blur((seen - blur(seen)).square_(), 3)
+    allowed = variance + contrast.square() / (contrast + PLAIN_CONTRAST * variance)
     detail, colour = blur(errors.square().mean(0), 3) / allowed.mean(0), blur(blur(errors).square_()) / allowed
     score = dilate(detail.maximum(COHERENT * colour.amax(0)))
     score *= blur((values.amax(0) > FADE_FROM * reference.ceiling[0, 0, 0]).float(), 5) == 0  # clipped, it has no say
