@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test gpu
 
 demo: .venv/installed
 	$(BIN)/burstzoom enhance examples/burst --scale 3 -o results/demo.tif --overwrite --report
@@ -12,6 +12,10 @@ test: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/mypy --platform win32
 	$(BIN)/pytest -q
+
+gpu: .venv/installed
+	$(BIN)/pytest -q -rs tests/enhancing/test_gpu.py
+	$(BIN)/burstzoom bench --dataset large --method lkr
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

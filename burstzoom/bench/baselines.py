@@ -1,12 +1,16 @@
-"""What can be had without learning: one frame enlarged, an aligned average, and least squares."""
+"""What can be had without learning: one frame enlarged, an aligned average and its sharpening, and least squares."""
+
+import math
+from itertools import product, starmap
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from burstzoom.core.frame import Frame
-from burstzoom.imaging.filters import blur, pad
+from burstzoom.imaging.filters import blur, gaussian_means, pad
 from burstzoom.imaging.formation import accumulate, spread
+from burstzoom.imaging.metrics import trim
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.imaging.warp import sample
@@ -34,6 +38,19 @@ def average(plan: Plan, grid: Grid) -> Tensor:
         total += _developed(layer.source, moved) * inside
         count += inside
     return total / count.clamp(min=1)
+
+
+def sharpened(image: Tensor, scale: float, truth: Tensor | None) -> Tensor:
+    """After the unsharp mask that comes nearest to the truth (1, 3, H, W), or without one, after a usual mask."""
+
+    def masked(amount: float, sigma_px: float) -> Tensor:
+        radius = math.ceil(3 * sigma_px * scale)
+        return image.lerp(gaussian_means(pad(image, *[radius] * 4), radius, sigma_px * scale), -amount)
+
+    if truth is None:
+        return masked(1, 0.7)
+    tried = starmap(masked, product((0, 0.5, 1, 2, 3), (0.35, 0.5, 0.7, 1)))
+    return min(tried, key=lambda each: float(trim(each.cpu().clamp(0, 1) - truth, round(8 * scale)).square().mean()))
 
 
 def centres(grid: Grid, device: torch.device) -> Tensor:

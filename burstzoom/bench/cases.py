@@ -19,8 +19,10 @@ from burstzoom.data.case import Case, bayer_frame, read_counts
 from burstzoom.data.generated import generate_picture
 from burstzoom.data.photos import HELD_OUT, find_photos, load_photo
 from burstzoom.data.synthetic import Simulator
+from burstzoom.data.through_lens import LensSimulator
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 
+CAMERAS = {"synthetic": Simulator, "lens": LensSimulator}
 DRAWN = 12  # bursts, when there are no photographs
 SIDE_PX, BORDER_PX = 112, 8  # of our own camera's sensor
 BLACK_DN, RANGE_DN = 2**14, 2**15  # likewise
@@ -54,7 +56,8 @@ def _readers(settings: BenchSettings) -> list[Callable[[], Case]]:
         if not folders:
             raise TrainingError(f"{data} is not SyntheticBurst's validation set: it has no bursts/*/im_raw_00.png.")
         return [partial(_read_stored, each, frames) for each in folders[: settings.bursts]]
-    paths, shoot = find_photos(data) if data else [], _shoot if settings.dataset == "synthetic" else _generate
+    paths, camera = find_photos(data) if data else [], CAMERAS.get(settings.dataset)
+    shoot = partial(_shoot, camera) if camera else _generate
 
     def simulate(index: int) -> Case:
         path = paths[index % len(paths)] if paths else None
@@ -65,8 +68,10 @@ def _readers(settings: BenchSettings) -> list[Callable[[], Case]]:
     return [partial(simulate, index) for index in range(settings.bursts or len(paths) or DRAWN)]
 
 
-def _shoot(name: str, picture: np.ndarray, rng: np.random.Generator, scale: float, frames: int) -> Case:
-    batch = Simulator(rng, CPU, 1, wild=False).shoot([picture], frames, SIDE_PX, scale, BAYER)
+def _shoot(
+    camera: type[Simulator], name: str, picture: np.ndarray, rng: np.random.Generator, scale: float, frames: int
+) -> Case:
+    batch = camera(rng, CPU, 1, wild=False).shoot([picture], frames, SIDE_PX, scale, BAYER)
     (group,), white_dn, balance = batch.patch.groups, BLACK_DN + RANGE_DN, batch.patch.balance.flatten().tolist()
     counts = (BLACK_DN + RANGE_DN * group.values[0]).round().clamp(min=0).numpy()
     burst = [bayer_frame(Path(name), each, np.full(4, BLACK_DN), white_dn, white_dn, balance) for each in counts]

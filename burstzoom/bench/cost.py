@@ -6,20 +6,25 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import psutil
 import torch
 
-from burstzoom.bench.entrants import BASELINES, Trial, choose_entrants
+from burstzoom.bench.entrants import Trial, choose_entrants, count_baselines
 from burstzoom.bench.settings import BenchSettings
+from burstzoom.bench.stand_in import STAND_IN, Counts, stand_in
 from burstzoom.core.errors import BurstError
 from burstzoom.core.frame import Frame
-from burstzoom.core.progress import Progress
+from burstzoom.core.progress import SILENT, Progress
 from burstzoom.core.settings import EnhanceSettings
+from burstzoom.enhancing import merge
 from burstzoom.enhancing.batch import run_batch
+from burstzoom.enhancing.gpu_check import drawn_burst
 from burstzoom.imaging.resample import Grid
+from burstzoom.plan.planner import plan_merge
 from burstzoom.runtime.device import choose_device
 
 SAMPLING_S = 0.005
@@ -43,6 +48,29 @@ def cost_of_enhance(burst: Path, output: Path, settings: EnhanceSettings, repeat
     return _in_new_process(_run_enhance, burst, output, settings, repeats)
 
 
+def cost_of_drawn(size: tuple[int, int], frames: int, settings: EnhanceSettings, repeats: int) -> Cost:
+    """From decoded frames to a picture in memory."""
+    return _in_new_process(_run_drawn, size, frames, settings, repeats)
+
+
+def count_drawn(size: tuple[int, int], frames: int, settings: EnhanceSettings) -> Counts:
+    """What a GPU would have to do for that."""
+    burst, networks = drawn_burst(*size, frames), merge.load(replace(settings, device="cpu"), SILENT)
+    with stand_in() as counts:
+        _in_memory(burst, networks._replace(device=STAND_IN), settings, SILENT)
+    return counts
+
+
+def _in_memory(frames: list[Frame], networks: merge.Networks, settings: EnhanceSettings, progress: Progress) -> list:
+    plan = plan_merge(frames, device=networks.device, progress=progress)
+    return list(merge.make_render(plan, plan.region.scaled_size(settings.scale), networks, settings, None, progress))
+
+
+def _run_drawn(size: tuple[int, int], frames: int, settings: EnhanceSettings, repeats: int) -> Cost:
+    burst, networks = drawn_burst(*size, frames), merge.load(settings, SILENT)
+    return _measure(partial(_in_memory, burst, networks, settings), repeats, networks.device)
+
+
 def _in_new_process(work: Callable[..., Cost], *arguments: object) -> Cost:
     try:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -52,9 +80,9 @@ def _in_new_process(work: Callable[..., Cost], *arguments: object) -> Cost:
 
 
 def _run_row(settings: BenchSettings, row: int, frames: list[Frame], grid: Grid) -> Cost:
-    device = choose_device(settings.device)
-    own = slice(0) if row < BASELINES else slice(row - BASELINES, row - BASELINES + 1)  # others' weights would count
-    entrant = choose_entrants(settings, device, own)[min(row, BASELINES)]
+    device, baselines = choose_device(settings.device), count_baselines(settings)
+    own = slice(0) if row < baselines else slice(row - baselines, row - baselines + 1)  # others' weights would count
+    entrant = choose_entrants(settings, device, own)[min(row, baselines)]
     return _measure(lambda _: entrant.render(Trial(frames, grid, device)), settings.repeats, device)
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from burstzoom.bench.baselines import LeastSquares, average, bicubic
+from burstzoom.bench.baselines import LeastSquares, average, bicubic, sharpened
 from burstzoom.bench.settings import FRAMES, BenchSettings
 from burstzoom.core.errors import SettingsError
 from burstzoom.core.frame import Frame
@@ -17,8 +17,11 @@ from burstzoom.core.settings import LENS, METHODS
 from burstzoom.data.case import unaligned_patch
 from burstzoom.data.protocol_fit import OnProtocol, brighten
 from burstzoom.imaging.resample import Grid
+from burstzoom.lens.measure import measure_lens
+from burstzoom.lens.network import LensNetworks
+from burstzoom.lens.undo import Deblur
 from burstzoom.methods.base import Method
-from burstzoom.models.weights_file import Weights, load_weights, ready, shipped_path
+from burstzoom.models.weights_file import Weights, load_lens, load_weights, ready, shipped_path
 from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 from burstzoom.plan.motion.lucas_kanade import BLOCK
@@ -26,7 +29,7 @@ from burstzoom.plan.planner import Plan, plan_merge
 from burstzoom.render.tiles import reconstruct
 
 Alignment = Literal["one frame", "coarse", "refined", "known"]
-ALL, BASELINES = slice(None), 2
+ALL = slice(None)
 SMOOTHING = 0.2  # of total variation; the best on the training photographs
 
 
@@ -38,6 +41,7 @@ class Trial:
     grid: Grid
     device: torch.device
     motions: Sequence[GlobalMotion] = ()
+    truth: Tensor | None = None  # only for the sharpened stack to choose its mask by
     plans: dict[Alignment, Plan] = field(default_factory=dict)
 
     def plan(self, alignment: Alignment) -> Plan:
@@ -67,6 +71,10 @@ class Entrant:
     frames: int | None = None  # the only number of frames that it takes
 
 
+def count_baselines(settings: BenchSettings) -> int:
+    return 3 if settings.dataset == "lens" else 2
+
+
 def choose_weights(settings: BenchSettings, only: slice = ALL) -> list[tuple[str, Path, Weights]]:
     """Each set of weights to try, with its name in the table and its file."""
     if settings.weights:
@@ -80,8 +88,9 @@ def choose_weights(settings: BenchSettings, only: slice = ALL) -> list[tuple[str
 
 
 def choose_entrants(settings: BenchSettings, device: torch.device, only: slice = ALL) -> list[Entrant]:
-    """The ablation, or else the BASELINES and a row for each set of weights, of which `only` some may be wanted."""
+    """The ablation, or else the baselines and a row for each set of weights, of which `only` some may be wanted."""
     is_protocol = settings.dataset.startswith("syntheticburst")
+    lens = load_lens(None).to(device) if settings.dataset == "lens" else None
 
     def plain(name: str, render: Callable[[Trial], Tensor], alignment: Alignment | None = None) -> Entrant:
         scale = round(settings.output_scale)
@@ -89,7 +98,7 @@ def choose_entrants(settings: BenchSettings, device: torch.device, only: slice =
 
     def merging(name: str, model: Method, alignment: Alignment = "refined") -> Entrant:
         model = model.to(device)
-        return _merging(name, OnProtocol(model) if is_protocol else model, alignment)
+        return _merging(name, OnProtocol(model) if is_protocol else model, alignment, lens)
 
     models = [(name, ready(weights)) for name, _, weights in choose_weights(settings, only)]
     enlarged = plain("bicubic", lambda trial: bicubic(trial.frames[0], trial.grid, device))
@@ -105,16 +114,23 @@ def choose_entrants(settings: BenchSettings, device: torch.device, only: slice =
             *[merging("lkr, known motion", model, "known")] * (settings.dataset == "syntheticburst"),
         ]
     averaged = plain("aligned average", lambda trial: average(trial.plan("coarse"), trial.grid), "coarse")
-    entrants = [enlarged, averaged, *(merging(*each) for each in models)]
+
+    def stacked(trial: Trial) -> Tensor:
+        return sharpened(averaged.render(trial), trial.grid.scale, trial.truth)
+
+    baselines = [enlarged, averaged, plain("sharpened average", stacked, "coarse")][: count_baselines(settings)]
+    entrants = [*baselines, *(merging(*each) for each in models)]
     for each in entrants:
         if each.frames not in (None, settings.frames or FRAMES):
             raise SettingsError(f"{each.name} takes exactly {each.frames} frames, not --frames {settings.frames}.")
     return entrants
 
 
-def _merging(name: str, model: Method, alignment: Alignment) -> Entrant:
+def _merging(name: str, model: Method, alignment: Alignment, lens: LensNetworks | None) -> Entrant:
     def aligned(trial: Trial) -> Tensor:
-        return reconstruct(trial.plan(alignment), model, trial.grid)
+        plan = trial.plan(alignment)
+        deblur = Deblur(lens, measure_lens(plan, lens.estimator), 1) if lens else None
+        return reconstruct(plan, model, trial.grid, deblur=deblur)
 
     def unaligned(trial: Trial) -> Tensor:
         height, width = trial.frames[0].quads

@@ -1,7 +1,7 @@
 """`bench`: from methods and a data set to figures of quality, time and memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
@@ -12,16 +12,17 @@ from PIL import Image
 
 from burstzoom.bench import machine, sheets
 from burstzoom.bench.cases import open_cases
-from burstzoom.bench.cost import Cost, cost_of_enhance, cost_of_row
+from burstzoom.bench.cost import Cost, cost_of_drawn, cost_of_enhance, cost_of_row, count_drawn
 from burstzoom.bench.entrants import Entrant, Trial, choose_entrants, choose_weights
 from burstzoom.bench.scores import Score, judge
-from burstzoom.bench.settings import BenchSettings
+from burstzoom.bench.settings import LARGE_FRAMES, LARGE_SIZE, BenchSettings
+from burstzoom.bench.stand_in import Counts
 from burstzoom.core.progress import SILENT, Progress
 from burstzoom.core.settings import EnhanceSettings
 from burstzoom.data.case import Case
 from burstzoom.enhancing.batch import run_batch
+from burstzoom.enhancing.gpu_check import working_device
 from burstzoom.files.write.charts import line_chart
-from burstzoom.runtime.device import choose_device
 
 MOST_SHEETS = 24
 
@@ -34,6 +35,7 @@ class Row:
     ssim: float | None = None
     geometric_error_px: float | None = None
     cost: Cost | None = None
+    counts: Counts | None = None
     psnr_db_by_frames: dict[int, float] = field(default_factory=dict)
 
 
@@ -53,8 +55,11 @@ class Report:
 
 def bench(settings: BenchSettings, progress: Progress = SILENT) -> Report:
     """Timed runs spawn processes, so a script that calls this needs the `if __name__ == "__main__"` guard."""
-    device = choose_device(settings.device)
-    if settings.dataset == "burst" and settings.data:
+    device = working_device(settings.device, progress)
+    settings = replace(settings, device=str(device))
+    if settings.dataset == "large":
+        rows, bursts, frames, size = _time_large(settings, progress)
+    elif settings.dataset == "burst" and settings.data:
         with TemporaryDirectory() as folder:
             rows, bursts, frames, size = _time_enhance(settings.data, Path(folder, "result.tif"), settings, progress)
     else:
@@ -81,6 +86,16 @@ def _time_enhance(burst: Path, output: Path, settings: BenchSettings, progress: 
         )
         rows.append(Row(name, cost=cost_of_enhance(burst, output, options, settings.repeats)))
     return rows, 1, min(len(planned.frames), settings.frames or len(planned.frames)), planned.size or (0, 0)
+
+
+def _time_large(settings: BenchSettings, progress: Progress) -> _Measured:
+    chosen, frames, rows = choose_weights(settings), settings.frames or LARGE_FRAMES, []
+    for done, (name, path, weights) in enumerate(chosen):
+        progress.advance("Timing", done, len(chosen))
+        options = EnhanceSettings(settings.output_scale, method=weights.method, weights=path, device=settings.device)
+        counts = count_drawn(LARGE_SIZE, frames, options) if settings.counts else None
+        rows.append(Row(name, cost=cost_of_drawn(LARGE_SIZE, frames, options, settings.repeats), counts=counts))
+    return rows, 1, frames, LARGE_SIZE
 
 
 def _score_and_time(settings: BenchSettings, device: torch.device, progress: Progress) -> _Measured:
@@ -119,7 +134,7 @@ def _score(
 ) -> list[tuple[str, torch.Tensor]]:
     """Add to each entrant's scores at each number of frames. Returns the labelled pictures of the last number."""
     for count in counts:
-        trial, pictures = Trial(case.frames[:count], case.grid, device, case.motions), []
+        trial, pictures = Trial(case.frames[:count], case.grid, device, case.motions, case.truth), []
         for entrant, own in zip(entrants, scores):
             if count in own:
                 score, image = judge(entrant, trial, case)
@@ -132,4 +147,4 @@ def _summarise(entrant: Entrant, scores: dict[int, list[Score]], frames: int) ->
     by_frames = {count: fmean(score.psnr_db for score in own) for count, own in scores.items()}
     errors = [score.geometric_error_px for score in scores[frames] if score.geometric_error_px is not None]
     ssim, error = fmean(score.ssim for score in scores[frames]), fmean(errors) if errors else None
-    return Row(entrant.name, entrant.parameters or None, by_frames[frames], ssim, error, None, by_frames)
+    return Row(entrant.name, entrant.parameters or None, by_frames[frames], ssim, error, None, None, by_frames)

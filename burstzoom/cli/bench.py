@@ -1,7 +1,7 @@
 """`burstzoom bench`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +21,8 @@ DEFAULTS = BenchSettings()
 @click.option(
     "--dataset",
     type=click.Choice(DATASETS),
-    help="Our camera model (the default), the papers' generator (the default for --ablation), its stored validation "
-    "set, BurstSR, or a burst of your own to time.",
+    help="Our camera model (the default), the same through real lenses, the papers' generator (the default for "
+    "--ablation), its stored validation set, or BurstSR. Only timed: a burst of your own, or 20 drawn frames of 12 MP.",
 )
 @click.option("--data", type=Path, metavar="DIR", help="The photographs, set or burst. Without it, pictures are drawn.")
 @click.option("--method", type=click.Choice(METHODS), help="Only this method.")
@@ -31,6 +31,7 @@ DEFAULTS = BenchSettings()
 @click.option("--frames", type=int, metavar="N", help=f"Frames in a burst. By default {FRAMES}, or all of your own.")
 @click.option("--bursts", type=int, metavar="N", help="Bursts to score. By default one for each picture.")
 @click.option("--ablation", is_flag=True, help="Score the variants of LKR's ablation.")
+@click.option("--counts", is_flag=True, help="With --dataset large: count a GPU's launches and waits, on the CPU.")
 @click.option("--repeats", default=DEFAULTS.repeats, metavar="N", help="Timed runs after a warm-up; 0 only scores.")
 @click.option("--seed", default=DEFAULTS.seed)
 @click.option("--device", default=DEFAULTS.device, help="auto, cpu, cuda, cuda:N or mps.")
@@ -43,6 +44,7 @@ def bench(dataset: str | None, as_json: bool, **options: Any) -> None:
 
     \b
       burstzoom bench
+      burstzoom bench --dataset lens --data photos
       burstzoom bench --dataset syntheticburst --data photos --scale 3
       burstzoom bench --dataset burst --data my-burst
     """
@@ -83,4 +85,7 @@ def _cells(row: "Row") -> dict[str, str]:
             ("Memory (MiB)", row.cost.peak_memory_mib, ".0f"),
             ("GPU (MiB)", row.cost.peak_gpu_memory_mib, ".0f"),
         ]
+    if row.counts:
+        launches, waits, uploaded_mib = astuple(row.counts)
+        figures += [("Launches", launches, ","), ("Waits", waits, ","), ("Uploads (MiB)", uploaded_mib, ".0f")]
     return {"Method": row.name} | {name: "" if value is None else format(value, form) for name, value, form in figures}

@@ -13,6 +13,7 @@ from burstzoom.core.frame import BAYER
 from burstzoom.imaging.filters import pad
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid
+from burstzoom.runtime.device import upload
 
 
 class Conformed(NamedTuple):
@@ -50,7 +51,7 @@ class Dataset(Protocol):
 
 def bayer_patch(values: Tensor, flow: Tensor, balance: Tensor, shot: Tensor, read: Tensor) -> Patch:
     """Bursts (B, N, 4, h, w) of one exposure, fully trusted, that are cut off at 0 and 1."""
-    ones, colours = torch.ones_like(flow[:, :, :1]), torch.from_numpy(BAYER).to(values.device)
+    ones, colours = torch.ones_like(flow[:, :, :1]), upload(BAYER, values.device, None)
     group, one = Group(values, colours, flow, ones, ones[..., :1, :1]), torch.ones_like(shot)
     return Patch([group], (flow.shape[-2], flow.shape[-1]), balance, shot, read, one, one)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from burstzoom.core.frame import BAYER
 from burstzoom.imaging.resample import Axis, Grid
 from burstzoom.imaging.warp import lattice, sample
+from burstzoom.runtime.device import upload
 
 FRAMES, TRUTH_PX = 14, 384
 MARGIN_PX = 24  # of the truth, on each side; also the largest shift
@@ -54,7 +55,7 @@ def generate(
     count = len(pictures)
 
     def tensor(values: np.ndarray, *shape: int) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)).to(device, non_blocking=True).view(count, *shape)
+        return upload(values, device).view(count, *shape)
 
     crops = np.stack([_crop(picture, truth_px + 2 * MARGIN_PX, rng) for picture in pictures])
     matrix = np.tensordot(rng.random((count, len(CAMERAS_FROM_XYZ))), CAMERAS_FROM_XYZ, 1) @ XYZ_FROM_RGB

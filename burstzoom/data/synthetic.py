@@ -21,6 +21,7 @@ from burstzoom.imaging.noise import typical_variance
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.imaging.warp import lattice, sample
+from burstzoom.runtime.device import upload
 
 OVERSAMPLE = 4  # scene pixels to a sensor pixel
 MARGIN_PX = 3  # of the sensor, around the reference's view
@@ -165,7 +166,7 @@ class Simulator:
         size = OVERSAMPLE * (side + 2 * MARGIN_PX)
         crops = np.stack([self._crop(picture, size, 1 if each else 3) for picture, each in zip(pictures, plain)])
         curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
-        for crop, matrix, glows in zip(torch.from_numpy(crops).to(self.device), self._tensor(matrices, 3), glowing):
+        for crop, matrix, glows in zip(upload(crops, self.device, None), self._tensor(matrices, 3), glowing):
             contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
             contrast += glows * self.rng.uniform(0.5, 1.5)
             linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
@@ -250,10 +251,10 @@ class Simulator:
     def _colours(self, mosaic: np.ndarray, frames: int, quads: int) -> Tensor:
         period = mosaic.shape[-1]
         if period == 1:
-            return torch.from_numpy(mosaic).to(self.device)
+            return upload(mosaic, self.device, None)
         rows, columns = (np.arange(quads) + self.rng.integers(period, size=(2, self.bursts, frames, 1))) % period
         colours = mosaic[:, rows[..., :, None], columns[..., None, :]]
-        return torch.from_numpy(colours).to(self.device).permute(1, 2, 0, 3, 4).contiguous()
+        return upload(colours, self.device, None).permute(1, 2, 0, 3, 4).contiguous()
 
     def _exposures(self, frames: int) -> Tensor:
         """Each frame's exposure over the reference's, which is the shortest of a bracket."""
@@ -295,4 +296,4 @@ class Simulator:
     def _tensor(self, values: np.ndarray, dimensions: int) -> Tensor:
         """On the device, with trailing axes added."""
         shape = values.shape + (1,) * (dimensions - values.ndim)
-        return torch.from_numpy(values.astype(np.float32).reshape(shape)).to(self.device, non_blocking=True)
+        return upload(values.astype(np.float32).reshape(shape), self.device)

@@ -22,6 +22,7 @@ from burstzoom.lens.estimator import Squares
 from burstzoom.lens.network import SQUARES_A_LENS
 from burstzoom.lens.restorer import describe_merge
 from burstzoom.methods.base import Method
+from burstzoom.runtime.device import upload
 
 MOSAIC_SHARES = (0.84, 0.05, 0.08, 0.03)
 SQUARE_PX = 42  # the side of what the estimator reads; with its margins, a size that suits the FFT
@@ -110,7 +111,7 @@ class LensSimulator(Simulator):
             transfer, probed, low_pass_px = torch.ones((), device=self.device), np.ones((3, len(probes))), 0.0
         else:
             spread, low_pass_px = draw_optics(self.rng, OVERSAMPLE)
-            padded = F.pad(spread.to(self.device), (0, size - spread.shape[-1]) * 2)
+            padded = F.pad(upload(spread, self.device), (0, size - spread.shape[-1]) * 2)
             transfer = torch.fft.rfft2(padded.roll((-(spread.shape[-1] // 2),) * 2, (1, 2)))
             probed = transfer_at(spread, probes, OVERSAMPLE)
             if self.alike > 1 and self.rng.random() < 0.6:  # the estimator reads frames with all their lateral colour
@@ -228,7 +229,7 @@ class ThroughLens:
         error = rng.normal(0, READING_ERRORS, gain.shape)
         fooled = rng.uniform(0, 0.22, (len(blur), 1)) * (rng.random((len(blur), 1)) < 0.15)  # by a soft scene
         error[:, GREEN] += (rng.normal(0, 0.025, (len(blur), 1)) + fooled) * np.array([0.4, 0.8, 1, 1.2, 1.2])
-        gains, errors = torch.from_numpy(np.stack([gain, error])).float().to(self.device)[..., None, None]
+        gains, errors = upload(np.stack([gain, error]), self.device)[..., None, None]
         told = blur * gains + errors
         told[:, GREEN].clamp_(0, 1.1)
 

@@ -1,13 +1,13 @@
 """The whole `enhance` job: find the bursts, name their results, and work through them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from burstzoom.core.errors import BurstError, BurstzoomError, OutputError, SettingsError, WeightsError
 from burstzoom.core.progress import Progress
 from burstzoom.core.settings import MAX_USEFUL_SCALE, EnhanceSettings
-from burstzoom.enhancing.burst import enhance_burst
+from burstzoom.enhancing.burst import Readers, enhance_burst
 from burstzoom.enhancing.destination import (
     Destination,
     Names,
@@ -63,10 +63,11 @@ def _run(
     tasks = [task for task in work if isinstance(task, Task)]
     if tasks and not settings.dry_run:
         check_room(folder, sum(task.result_bytes for task in tasks) + max(t.disk_bytes - t.result_bytes for t in tasks))
-    with writable_folder(folder) if tasks and not settings.dry_run else nullcontext():
+    writable = writable_folder(folder) if tasks and not settings.dry_run else nullcontext()
+    with writable, closing(Readers(tasks)) as readers:
         pace = Pace(progress, tasks)
         for task in work:
-            yield _perform(task, pace, is_alone=len(found.bursts) == 1) if isinstance(task, Task) else task
+            yield _perform(task, readers, pace, is_alone=len(found.bursts) == 1) if isinstance(task, Task) else task
     if processes > 1:
         wait_for_others()
 
@@ -108,7 +109,7 @@ def _prepare(found: Survey, output: Path, settings: EnhanceSettings) -> list[Tas
     return work
 
 
-def _perform(task: Task, progress: Pace, *, is_alone: bool) -> Outcome:
+def _perform(task: Task, readers: Readers, progress: Pace, *, is_alone: bool) -> Outcome:
     progress.next_burst()
     for fault in task.burst.faults.values():
         progress.note(f"Left out {fault}")
@@ -116,7 +117,7 @@ def _perform(task: Task, progress: Pace, *, is_alone: bool) -> Outcome:
         return Outcome("planned", task.burst.paths, task.path, task.size, file_bytes=task.result_bytes)
     try:
         check_room(task.path.parent, task.disk_bytes)
-        return enhance_burst(task, progress)
+        return enhance_burst(task, readers, progress)
     except Exception as error:  # whatever goes wrong with one burst, a night's work goes on
         if is_alone or isinstance(error, SettingsError | WeightsError):
             raise

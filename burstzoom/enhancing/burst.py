@@ -1,8 +1,10 @@
 """One burst from its files to its result."""
 
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,22 +15,41 @@ from burstzoom.core.progress import Progress
 from burstzoom.enhancing.kinds import kind_of
 from burstzoom.enhancing.record import checksum
 from burstzoom.enhancing.task import Outcome, Task, no_frame_left
-from burstzoom.files.read.burst import BurstReader
+from burstzoom.files.read.burst import BurstReader, bytes_on_disk
 
 
-def enhance_burst(task: Task, progress: Progress) -> Outcome:
+class Readers:
+    """Decodes a batch's next burst while this one merges, if both fit in the memory that is allowed for one."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self._next = {id(task): following for task, following in pairwise(tasks)}
+        self._started: dict[int, BurstReader] = {}
+
+    def open(self, task: Task) -> BurstReader:
+        return self._started.pop(id(task), None) or BurstReader(task.burst.headers, task.orientation, task.path.parent)
+
+    def read_ahead(self, task: Task) -> None:
+        self.close()
+        following = self._next.get(id(task))
+        if following and not bytes_on_disk([*task.burst.headers, *following.burst.headers]):
+            self._started[id(following)] = self.open(following)
+
+    def close(self) -> None:
+        while self._started:
+            self._started.popitem()[1].__exit__()
+
+
+def enhance_burst(task: Task, readers: Readers, progress: Progress) -> Outcome:
     start = time.perf_counter()
     progress.advance("Reading", 0, len(task.burst.headers))
     try:
-        with (
-            BurstReader(task.burst.headers, task.orientation, task.path.parent) as reader,
-            ThreadPoolExecutor(1) as aside,
-        ):
+        with readers.open(task) as reader, ThreadPoolExecutor(1) as aside:
             kind = aside.submit(kind_of, task.burst.headers) if task.burst.is_as_given else None
             from burstzoom.enhancing import merge  # torch takes a second to load, in which the frames are decoded
 
             networks = merge.load(task.settings, progress)
             frames, faults = collect_frames(task, reader, progress)
+            readers.read_ahead(task)
             if kind and kind.result():
                 progress.note(
                     f"The frames from {frames[0].path} seem to be a {kind.result()}, and are merged all the same."

@@ -16,6 +16,7 @@ from burstzoom.core.settings import EnhanceSettings
 from burstzoom.core.spaces import SPACES, SRGB, Space
 from burstzoom.enhancing.carried import carried_metadata
 from burstzoom.enhancing.destination import publish, report_paths
+from burstzoom.enhancing.gpu_check import working_device
 from burstzoom.enhancing.report import describe, draw_report
 from burstzoom.enhancing.task import Outcome, Task
 from burstzoom.files.opcodes import encode_lens
@@ -36,7 +37,7 @@ from burstzoom.render.finish import Finish, PictureFinish, RawFinish
 from burstzoom.render.look import Fit, fit_look
 from burstzoom.render.tiles import Render
 from burstzoom.render.tone import Look
-from burstzoom.runtime.device import choose_device, describe_device, device_advice
+from burstzoom.runtime.device import describe_device
 
 WRITERS = {"tiff": write_tiff, "png": write_png, "jpeg": write_jpeg}
 
@@ -48,9 +49,7 @@ class Networks(NamedTuple):
 
 
 def load(settings: EnhanceSettings, progress: Progress) -> Networks:
-    device = choose_device(settings.device)
-    if settings.device == "auto" and (advice := device_advice(device)):
-        progress.note(advice)
+    device = working_device(settings.device, progress)
     method = load_model(settings.method, settings.weights)
     return Networks(method, load_lens(settings.lens_weights) if settings.deblur else None, device)
 

@@ -1,8 +1,10 @@
 """Small filters over the last two axes.
 
-They are sums of slices because, on a CPU, that is several times faster than torch's pooling, interpolation and
-grouped convolution, and it is no slower on a GPU.
+On a CPU, sums of slices are several times faster than torch's pooling and interpolation. On a GPU, where each
+operation costs a launch, one of those is faster.
 """
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -11,12 +13,18 @@ from torch.nn import functional as F
 
 def pad(image: Tensor, left: int, right: int, top: int, bottom: int) -> Tensor:
     """Repeat the edges of (..., H, W)."""
-    padded = F.pad(image.reshape(1, -1, *image.shape[-2:]), (left, right, top, bottom), mode="replicate")
-    return padded.view(*image.shape[:-2], *padded.shape[-2:])
+    return _by_planes(F.pad, image, (left, right, top, bottom), mode="replicate")
+
+
+def _by_planes(function: Callable[..., Tensor], image: Tensor, *arguments: object, **options: object) -> Tensor:
+    result = function(image.reshape(1, -1, *image.shape[-2:]), *arguments, **options)
+    return result.view(*image.shape[:-2], *result.shape[-2:])
 
 
 def box_mean(image: Tensor) -> Tensor:
     """The mean of every 2×2 block: (..., H, W) to (..., H − 1, W − 1)."""
+    if not image.is_cpu:
+        return _by_planes(F.avg_pool2d, image, 2, stride=1)
     rows = image[..., 1:, :].lerp(image[..., :-1, :], 0.5)
     return rows[..., 1:].lerp(rows[..., :-1], 0.5)
 
@@ -57,6 +65,8 @@ def pool(image: Tensor, factor: int) -> Tensor:
     height, width = image.shape[-2:]
     if height % factor or width % factor:
         image = pad(image, 0, -width % factor, 0, -height % factor)
+    if factor > 1 and not image.is_cpu:
+        return _by_planes(F.avg_pool2d, image, factor)
     halvings = factor.bit_length() - 1
     for _ in range(halvings):
         image = image[..., 0::2, :].lerp(image[..., 1::2, :], 0.5)
@@ -67,8 +77,10 @@ def pool(image: Tensor, factor: int) -> Tensor:
 
 def enlarge(image: Tensor, factor: int, size: tuple[int, int] | None = None) -> Tensor:
     """Bilinear enlargement by an even factor, edges on edges, cut to `size` if one is given."""
-    share = (torch.arange(factor, device=image.device, dtype=image.dtype)[:, None] + 0.5) / factor
     height, width = size or (factor * image.shape[-2], factor * image.shape[-1])
+    if not image.is_cpu:
+        return _by_planes(F.interpolate, image, scale_factor=factor, mode="bilinear")[..., :height, :width]
+    share = (torch.arange(factor, dtype=image.dtype)[:, None] + 0.5) / factor
 
     def enlarge_rows(image: Tensor, length: int) -> Tensor:
         image = image.contiguous()
@@ -95,6 +107,8 @@ def repeat(image: Tensor, factor: int, size: tuple[int, int]) -> Tensor:
 
 def dilate(image: Tensor) -> Tensor:
     """The largest value in each 3×3 neighbourhood."""
+    if not image.is_cpu:
+        return _by_planes(F.max_pool2d, image, 3, stride=1, padding=1)
     image = pad(image, 1, 1, 1, 1)
     rows = image[..., :-2, :].maximum(image[..., 1:-1, :]).maximum(image[..., 2:, :])
     return rows[..., :-2].maximum(rows[..., 1:-1]).maximum(rows[..., 2:])

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from burstzoom.runtime.device import upload
+
 
 class Axis(NamedTuple):
     """`length` pixels, of which pixel `i` covers `[start + i × step, start + (i + 1) × step)` in sensor pixels."""
@@ -61,14 +63,10 @@ def _resample_rows(image: Tensor, scale: float, axis: Axis) -> Tensor:
         return image[..., round(start) : round(start) + axis.length, :]
     rows, weights = _taps(round(start, 7), step, axis.length)
     planes = math.prod(image.shape[:-2])
-    index = torch.from_numpy(rows.clip(0, height - 1) + height * np.arange(planes)[:, None, None]).flatten(0, 1)
-    shares = torch.from_numpy(weights).to(image.dtype).repeat(planes, 1)
-    mixed = F.embedding_bag(
-        index.to(image.device, non_blocking=True),
-        image.reshape(-1, image.shape[-1]).contiguous(),
-        per_sample_weights=shares.to(image.device, non_blocking=True),
-        mode="sum",
-    )
+    index = upload(rows.clip(0, height - 1) + height * np.arange(planes)[:, None, None], image.device, None)
+    shares = upload(np.tile(weights, (planes, 1)), image.device, image.dtype)
+    lines = image.reshape(-1, image.shape[-1]).contiguous()
+    mixed = F.embedding_bag(index.flatten(0, 1), lines, per_sample_weights=shares, mode="sum")
     return mixed.view(*image.shape[:-2], axis.length, -1)
 
 

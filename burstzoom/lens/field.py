@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from burstzoom.lens.blur import COMA, ELONGATION, LOW_PASS, MIDDLE, NUMBERS
+from burstzoom.runtime.device import upload
 
 # The next two are fitted on bursts through the lenses of `data.optics`.
 STEADINESS = 0.25  # the squared error of one square's reading, over the square of the usual change towards the corners
@@ -28,7 +29,7 @@ class BlurField:
 
     def at(self, points: Tensor) -> Tensor:
         """The usual frame's blur at points (2, ...), by `from_centre`: (NUMBERS, ...)."""
-        terms = torch.from_numpy(np.stack([self.centre, self.change])).to(points, non_blocking=True)
+        terms = upload(np.stack([self.centre, self.change]), points.device, points.dtype)
         centre, change = terms.view(2, NUMBERS, *[1] * (points.ndim - 1))
         return torch.addcmul(centre, change, _shapes(points))
 

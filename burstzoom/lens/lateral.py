@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from burstzoom.imaging.filters import blur, differences, dilate, halve, pad, smooth
 from burstzoom.imaging.warp import lattice, sample
 from burstzoom.lens.estimator import Squares
+from burstzoom.runtime.device import upload
 
 USUAL_PX = np.array([0.15, 0.15, 1.5, 0.3])  # the size of each term in lenses
 INDEPENDENT = 0.15  # the share of a square's quads that count as measurements of their own
@@ -26,7 +27,7 @@ class LateralColour:
 
     def at(self, points: Tensor) -> Tensor:
         """The shifts of red and blue at points (2, ...), by `from_centre`: (2, 2, ...) in pixels."""
-        terms = torch.from_numpy(self.terms).to(points, non_blocking=True).view(2, 4, *[1] * points.ndim)
+        terms = upload(self.terms, points.device, points.dtype).view(2, 4, *[1] * points.ndim)
         return (terms * _basis(points)).sum(1)
 
 

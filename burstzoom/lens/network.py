@@ -13,6 +13,7 @@ from burstzoom.lens.blur import GREEN, NUMBERS
 from burstzoom.lens.estimator import Estimator, Squares
 from burstzoom.lens.restorer import Merged, Restorer, describe_merge
 from burstzoom.methods.base import Estimate, Network
+from burstzoom.runtime.device import upload
 
 SQUARES_A_LENS = 4  # in training
 # What an error in each number of the blur costs, roughly as much as it does in the picture.
@@ -42,7 +43,7 @@ class LensNetworks(Network):
         error = (blur * confidence).sum(1) / confidence.sum(1) - true
         # Less than no loss of contrast is taken as none, so it is hardly an error where there is none.
         green = error[:, GREEN].where((error[:, GREEN] > 0) | (true[:, GREEN] > 0), 0.2 * error[:, GREEN])
-        costs = torch.cat([green, error[:, GREEN.stop :]], 1).square() * error.new_tensor(ERROR_WEIGHTS)
+        costs = torch.cat([green, error[:, GREEN.stop :]], 1).square() * upload(ERROR_WEIGHTS, error.device)
         # Green's errors are far larger than the others, which would not be learned under one root.
         loss = (torch.stack([costs[:, GREEN].sum(1), costs[:, GREEN.stop :].sum(1)]) + 0.002).sqrt().sum(0).mean()
         return Estimate((merged.image + self.restorer(merged, told)) / balance, loss)
@@ -50,5 +51,5 @@ class LensNetworks(Network):
     def probe(self, patch: Patch, grid: Grid) -> Tensor:
         sums = accumulate(patch)
         image, blur = solve_linear(sums).image, patch.clip.new_zeros(len(patch.clip), NUMBERS, *patch.quads)
-        blur[:, GREEN] = blur.new_tensor(SOFT_LENS)[:, None, None]
+        blur[:, GREEN] = upload(SOFT_LENS, blur.device)[:, None, None]
         return image + self.restorer(describe_merge(image, sums, patch), blur)

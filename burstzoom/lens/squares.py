@@ -17,6 +17,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.lens.estimator import Squares
 from burstzoom.plan.selection import DETAIL_BLOCK, make_thumbnail
 from burstzoom.plan.source import Source
+from burstzoom.runtime.device import upload
 
 SQUARE_BLOCKS = 3  # along a side
 CELLS = (6, 8)  # along the shorter and the longer side
@@ -32,10 +33,10 @@ class Sites(NamedTuple):
 
     def cut(self, source: Source, noise: Noise) -> Squares:
         cuts = [(slice(y, y + self.side), slice(x, x + self.side)) for x, y in self.corners]
-        values, colours = torch.stack([source.values(*cut) for cut in cuts]), source.colours(*cuts[0])
+        values, colours = source.linear(torch.stack([source.counts(*cut) for cut in cuts])), source.colours(*cuts[0])
         if colours.shape[-1] > 1:
             colours = torch.stack([source.colours(*cut) for cut in cuts])
-        facts = values.new_tensor([*source.frame.balance, *noise, source.white]).view(1, -1, 1, 1)
+        facts = upload([*source.frame.balance, *noise, source.white], values.device).view(1, -1, 1, 1)
         return Squares(values, colours, *facts.split([3, 1, 1, 1], 1))
 
 

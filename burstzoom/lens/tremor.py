@@ -15,6 +15,7 @@ from burstzoom.lens.squares import Sites
 from burstzoom.plan.guide import grey_mosaic
 from burstzoom.plan.layers import FULL_TRUST, Layer, Stack
 from burstzoom.runtime.bands import by_bands, widened
+from burstzoom.runtime.device import upload
 
 # Fitted on training photographs that the tests' camera smeared by up to 3, 4 and 6 pixels.
 KEENNESS = np.array([3, 6, 6])  # the logarithm of a frame's weight, for each part of its `measure_tremor`
@@ -35,7 +36,8 @@ def measure_tremor(layers: Sequence[Layer], sites: Sites, losses: np.ndarray) ->
         shifts = np.stack([layer.motion.whole.at(*middle) for middle in sites.corners + side / 2])
         corners = (sites.corners + shifts).round().clip(0, np.subtract(source.area[2:], side)).astype(int)
         cuts = [(slice(y, y + side), slice(x, x + side)) for x, y in corners]
-        greys = torch.stack([grey_mosaic(source.values(*cut, layer.gain), source.colours(*cut)) for cut in cuts])
+        values = source.linear(torch.stack([source.counts(*cut) for cut in cuts]), layer.gain)
+        greys = torch.stack([grey_mosaic(each, source.colours(*cut)) for each, cut in zip(values, cuts)])
         return _structure(roughness(smooth(greys)))[..., 4:-4, 4:-4].mean((-2, -1))
 
     found = torch.stack([energies(layer) for layer in layers])  # (N, 3, squares)
@@ -56,7 +58,7 @@ def favour_sharp_frames(stack: Stack, tremor: np.ndarray) -> Stack:
         return [edges[:, inner.start // 2 : (inner.stop + 1) // 2]]
 
     (edges,) = by_bands(band, area.height, area.width, reference.device)
-    factors = edges.new_tensor(KEENNESS * tremor)
+    factors = upload(KEENNESS * tremor, edges.device)
 
     def weight(index: int) -> Tensor:
         return torch.tensordot(factors[index], edges, 1).clamp_(-3, 3).exp_().mul_(trusts[index].to(edges.device))

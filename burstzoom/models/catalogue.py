@@ -1,5 +1,6 @@
 """Every architecture, by method and preset. A configuration's defaults are the preset's sizes."""
 
+from dataclasses import asdict, replace
 from typing import Any
 
 from burstzoom.core.settings import LENS
@@ -16,3 +17,20 @@ ARCHITECTURES: dict[tuple[str, str], tuple[type[Network], Any]] = {
     ("burstm", "slim"): (BurstM, BurstMConfig()),
     ("burstm", "paper"): (BurstM, PAPER),
 }
+
+
+def resized(config: Any, width: float, depth: float) -> Any:
+    """A slim configuration with so many times the channels, in steps of eight, and so many times the blocks."""
+
+    def scaled(name: str, value: Any) -> Any:
+        if name in ("encoder", "blender"):
+            return scaled("width", value[0]), scaled("blocks", value[1])
+        if isinstance(value, tuple):
+            return tuple(scaled(name, each) for each in value)
+        if "width" in name or name == "decoder":
+            return 8 * max(1, round(value * width / 8))
+        return max(1, round(value * depth)) if name.endswith(("blocks", "stages")) else value
+
+    if width == depth == 1:
+        return config
+    return replace(config, **{name: scaled(name, each) for name, each in asdict(config).items()})

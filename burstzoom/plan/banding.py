@@ -14,6 +14,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import lattice, sample
 from burstzoom.plan.motion.global_motion import GlobalMotion
 from burstzoom.plan.source import Source
+from burstzoom.runtime.device import upload
 from burstzoom.runtime.workers import in_parallel
 
 PIECES = 32  # into which a line is cut
@@ -54,8 +55,8 @@ class _Lines:
         frames, _, count, across = means.shape
         places = lattice(count, across, means.device)
         centres = (places + 0.5).cpu().numpy() * [[[run]], [[1]]] + [[[0]], [[lines.start]]]
-        basis = means.new_tensor(motions[0].basis(*centres[:: 1 - 2 * axis]))
-        flows = torch.stack([torch.tensordot(means.new_tensor(each.parameters), basis, 1) for each in motions])
+        basis = upload(motions[0].basis(*centres[:: 1 - 2 * axis]), means.device)
+        flows = torch.stack([torch.tensordot(upload(each.parameters, means.device), basis, 1) for each in motions])
         piece, line = places[0] + flows[:, axis] / run, places[1] + flows[:, 1 - axis]
         nearest = line.round().clamp_(0, count - 1)
         inside = ((line - nearest).abs() <= 0.5) & (piece > -0.25) & (piece < across - 0.75)
@@ -85,7 +86,7 @@ class _Lines:
         left = self.values - self._spread(fixed.expand(len(self.values), -1, -1))
         changing = torch.mul(*self._halves(left)).mean().clamp(min=variance / 1000)
         offsets = torch.add(*self._fit(fixed.square().mean() + 1e-14, changing))
-        return offsets + self._green_gap(offsets.mean(0)) * offsets.new_tensor([[0.5], [-0.5]])
+        return offsets + self._green_gap(offsets.mean(0)) * upload([[0.5], [-0.5]], offsets.device)
 
     def _green_gap(self, offsets: Tensor) -> Tensor:
         """Wide bands of colour move too little to be found by that, but they set a Bayer mosaic's two greens apart."""

@@ -22,6 +22,7 @@ from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.selection import SAME_EXPOSURE
 from burstzoom.plan.source import Source
 from burstzoom.runtime.bands import by_bands, widened
+from burstzoom.runtime.device import upload
 
 FADE_FROM = 0.92  # of the clip level
 BLACK_ERROR = 0.4  # of the read noise, by which cutting it off at black lifts a frame. A gain magnifies that
@@ -49,7 +50,7 @@ def ladders(ceilings: Sequence[float]) -> tuple[list[int], list[list[int]], list
 
 def climb(template: Template, noise: Noise, layer: Layer, ceiling: float) -> tuple[Template, Noise]:
     """The template for the rung after `layer`'s, and its noise."""
-    trust = torch.from_numpy(layer.trust).to(template.colour.device) / FULL_TRUST
+    trust = upload(layer.trust, template.colour.device, None) / FULL_TRUST
     # What the template blew out, and the layer cannot vouch for, may be anything.
     unknown = (template.colour.amax(0) > FADE_FROM * template.ceiling) * ceiling**2 * (ceiling > template.ceiling)
     kept = (1 - trust).square()

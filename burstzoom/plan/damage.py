@@ -16,6 +16,7 @@ from burstzoom.imaging.warp import lattice, nearest, sample
 from burstzoom.plan.motion.coarse import DETAIL_BLOCK, Match, Thumbnail
 from burstzoom.plan.motion.global_motion import Cells
 from burstzoom.plan.source import Source
+from burstzoom.runtime.device import upload
 
 VOTERS = 4
 LEAST_CELL = 4  # quads. In smaller cells, a sharp frame would differ from blurred ones
@@ -75,12 +76,13 @@ def _excess(first: _View, second: _View, choose: Callable[[Tensor, Tensor], Tens
 def _is_outvoted(views: Sequence[_View]) -> bool:
     """Whether the first loses far more than the rest do, where some agree. All are blurred, as some may be anyway."""
     views = [view._replace(luma=blur(view.luma, 2)) for view in views]
-    thresholds = views[0].luma.new_tensor([PLAIN, GROSS])[:, None, None]
+    thresholds = upload([PLAIN, GROSS], views[0].luma.device)[:, None, None]
     against, cast = views[0].luma.new_zeros(2, len(views), 2, *views[0].luma.shape)
     for first, second in combinations(range(len(views)), 2):
         seen = views[first].inside & views[second].inside
-        against[[first, second]] += seen & (_excess(views[first], views[second], torch.maximum) > thresholds)
-        cast[[first, second]] += seen
+        pair = slice(first, second + 1, second - first)
+        against[pair] += seen & (_excess(views[first], views[second], torch.maximum) > thresholds)
+        cast[pair] += seen
     disputed = 2 * against > cast
     plain, gross = (disputed & ((cast > 0) & ~disputed).any(0)).float().unbind(1)
     areas, lines = gross.mean((1, 2)), plain.mean(1).amax(1).maximum(plain.mean(2).amax(1))
@@ -93,7 +95,7 @@ def _squares(source: Source, scores: Tensor, side: int) -> Tensor:
     best, places = scores.flatten().topk(min(MOST_SUSPECTS, scores.numel()))
     places, run = places[best > 0], min(RUN, min(source.area[2:]) - 1)
     corners = torch.stack([places % scores.shape[1], places // scores.shape[1]], 1) * side + (side - run) // 2
-    limits = corners.new_tensor(source.area[2:]) - run
+    limits = upload(source.area[2:], corners.device, None) - run
     return source.squares(corners.clamp(min=0).minimum(limits).float(), run, 1)
 
 

@@ -18,6 +18,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.plan.motion.global_motion import GlobalMotion
 from burstzoom.plan.source import Repairs, Source
 from burstzoom.runtime.bands import by_bands, widened
+from burstzoom.runtime.device import upload
 from burstzoom.runtime.workers import in_parallel
 
 EXAMINED_FRAMES = 6
@@ -59,12 +60,12 @@ def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
         wide, inner = widened(rows, period + 1, height)
         frames = [source.values(wide) for source in examined]
         low, high = reduce(torch.minimum, frames), reduce(torch.maximum, frames)
-        gains = low.new_tensor(first.frame.balance)[first.colours(wide)]
+        gains = upload(first.frame.balance, low.device)[first.colours(wide)]
         kinds, change = ((1, low), (-1, high)), high - low
         found = torch.cat([_spikes(each, change, gains, sign, noise, period, len(examined)) for sign, each in kinds])
         found = found[(found[:, 1] >= inner.start) & (found[:, 1] < inner.stop)]
         found = found[_stand_out_in_most(frames, found, period, first.white)]
-        return [found + found.new_tensor([0, wide.start, 0])]
+        return [found + upload([0, wide.start, 0], found.device, None)]
 
     where = by_bands(search, height, first.area.width, first.device)[0].T.cpu().numpy()
     return repaired(sources, where)
@@ -90,24 +91,22 @@ def find_fixed_points(sources: Sequence[Source], motions: Sequence[GlobalMotion]
     def search(rows: slice) -> list[Tensor]:
         wide, inner = widened(rows, period + 1, height)
         counts = [source.counts(wide, slice(None)) for source in sources]
-        total = counts[0].astype(np.float32)
-        for each in counts[1:]:
-            total += each
-        mean = first.linear(total / np.float32(frames))
-        gains = mean.new_tensor(first.frame.balance)[first.colours(wide)]
-        places = _lone_points(mean, gains, noise, period, frames).cpu().numpy()
+        mean = first.linear(reduce(Tensor.add_, counts[1:], counts[0].clone()) / frames)
+        gains = upload(first.frame.balance, mean.device)[first.colours(wide)]
+        places = _lone_points(mean, gains, noise, period, frames)
         plane, row, column = places[(places[:, 1] >= inner.start) & (places[:, 1] < inner.stop)].T
 
-        ys = (row + period * RING[:4, :1]).clip(0, mean.shape[1] - 1)
-        xs = (column + period * RING[:4, 1:]).clip(0, width - 1)
-        excess = np.stack([each[plane, row, column] - each[plane, ys, xs].mean(0) for each in counts])
-        variance = 1.25 * noise.variance(mean[plane, row, column]).cpu().numpy() * span**2
-        variance += 4 * (excess.var(0, ddof=1) - variance).clip(0)  # few frames may understate the scene's own
-        steady = excess.mean(0) ** 2 > CERTAINTY**2 * variance / frames
-        found = np.stack([plane, row + wide.start, column], 1)
-        return [torch.from_numpy(found[steady & _has_moved(motions, found[:, 2], found[:, 1])])]
+        dy, dx = upload(period * RING[:4].T[..., None], mean.device, None)
+        ys, xs = (row + dy).clamp_(0, mean.shape[1] - 1), (column + dx).clamp_(0, width - 1)
+        excess = torch.stack([each[plane, row, column] - each[plane, ys, xs].mean(0) for each in counts])
+        variance, usual = 1.25 * noise.variance(mean[plane, row, column]) * span**2, excess.mean(0)
+        scatter = (excess - usual).square().sum(0) / (frames - 1)
+        variance += 4 * (scatter - variance).relu_()  # few frames may understate the scene's own
+        found = torch.stack([plane, row + wide.start, column], 1)[usual.square() > CERTAINTY**2 * variance / frames]
+        return [found]
 
-    return reduce(_completed, (2, 1, 2), by_bands(search, height, width, first.device)[0].numpy().T)
+    found = by_bands(search, height, width, first.device)[0].cpu().numpy().T
+    return reduce(_completed, (2, 1, 2), found[:, _has_moved(motions, found[2], found[1])])
 
 
 def _has_moved(motions: Sequence[GlobalMotion], x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -127,7 +126,7 @@ def _lone_points(mean: Tensor, gains: Tensor, noise: Noise, period: int, frames:
     least = torch.maximum(high.sub_(low).mul_(LONELY), CERTAINTY * 1.1 * sigma).add_(level, alpha=WEAKEST)
     plane, row, column = level.sub_(mean).abs_().gt(least).nonzero().T
 
-    dy, dx = torch.from_numpy(RING).to(mean.device).T
+    dy, dx = upload(RING, mean.device, None).T
     y, x = (2 * row + plane // 2)[:, None], (2 * column + plane % 2)[:, None]
     ring = _read(mean, y + reach * dy, x + reach * dx)
     excess = mean[plane, row, column] - ring.mean(1)
@@ -159,7 +158,7 @@ def _read(image: Tensor, y: Tensor, x: Tensor) -> Tensor:
 
 def _spill(image: Tensor, gains: Tensor, y: Tensor, x: Tensor, reach: int) -> Tensor:
     """By how much the four pixels beside each of (n, 1) stand out, in the units of its colour: (n, 4)."""
-    dy, dx = torch.from_numpy(RING[:4]).to(image.device).T
+    dy, dx = upload(RING[:4], image.device, None).T
     side_y, side_x = y + dy, x + dx
     around = _read(image, side_y[..., None] + reach * dy, side_x[..., None] + reach * dx).mean(2)
     return (_read(image, side_y, side_x) - around) * _read(gains, side_y, side_x) / _read(gains, y, x)
@@ -175,7 +174,7 @@ def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Nois
     threshold = 4 if frames > 2 else 6
     plane, row, column = torch.add(highest, sigma, alpha=threshold).lt(padded[:, inner, inner]).nonzero().T
 
-    dy, dx = torch.from_numpy(RING).to(least.device).T
+    dy, dx = upload(RING, least.device, None).T
     y, x = (2 * row + plane // 2)[:, None], (2 * column + plane % 2)[:, None]
     ring = sign * _read(least, y + reach * dy, x + reach * dx)
     excess = sign * least[plane, row, column] - ring.mean(1)
@@ -198,7 +197,7 @@ def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Nois
 def _stand_out_in_most(frames: Sequence[Tensor], places: Tensor, period: int, white: float) -> Tensor:
     """The darkest of several frames has spikes of its own where an edge moved. A frame that is blown there abstains."""
     plane, row, column = places.T[..., None]
-    dy, dx = torch.from_numpy(RING[:4]).to(places.device).T * 2 * period
+    dy, dx = upload(RING[:4], places.device, None).T * 2 * period
     own = torch.stack([each[plane, row, column][:, 0] for each in frames])
     ring = torch.stack([_read(each, 2 * row + plane // 2 + dy, 2 * column + plane % 2 + dx) for each in frames])
     stands_out = (own > 1.1 * ring.amax(2)) | (own < 0.5 * ring.amin(2))

@@ -14,6 +14,7 @@ from burstzoom.plan.motion.global_motion import Cells
 from burstzoom.plan.motion.lucas_kanade import BLOCK
 from burstzoom.plan.source import Source
 from burstzoom.runtime.bands import by_bands, widened
+from burstzoom.runtime.device import upload
 
 
 class Template:
@@ -32,13 +33,13 @@ class Template:
         """Redrawn from another frame where that is trusted, so that it can serve exposures far from the reference's."""
         area, device = self.area, self.colour.device
         smoothed, colour, texture = _images(layer.source, layer.source.area._replace(x=0, y=0), layer.gain, ceiling)
-        trust = torch.from_numpy(layer.trust).to(device) / FULL_TRUST
-        flow = enlarge_flow(torch.from_numpy(layer.flow).to(device), BLOCK)[:, BLOCK:, BLOCK:]
-        flow += flow.new_tensor(area[:2])[:, None, None]
+        trust = upload(layer.trust, device, None) / FULL_TRUST
+        flow = enlarge_flow(upload(layer.flow, device, None), BLOCK)[:, BLOCK:, BLOCK:]
+        flow += upload(area[:2], flow.device)[:, None, None]
 
         def band(rows: slice) -> list[Tensor]:
             size = 2 * (rows.stop - rows.start), 2 * area.width
-            shift = 2 * (repeat(flow[:, rows], 2, size) + flow.new_tensor([0, rows.start])[:, None, None])
+            shift = 2 * (repeat(flow[:, rows], 2, size) + upload([0, rows.start], flow.device)[:, None, None])
             new = warp(smoothed[None, None], shift[None], "bicubic")[0, 0]
             old = self.aligner.levels[0].smoothed[2 * rows.start : 2 * rows.stop].clamp(max=ceiling)
             return [old.lerp_(new, repeat(trust[_halved(rows)], 4, size))]

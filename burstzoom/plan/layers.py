@@ -18,6 +18,7 @@ from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.motion.global_motion import Cells
 from burstzoom.plan.motion.lucas_kanade import BLOCK
 from burstzoom.plan.source import Source
+from burstzoom.runtime.device import upload
 
 CPU_GROUP_QUADS, GPU_GROUP_QUADS = 2**17, 2**22  # summed over a group's frames
 FULL_TRUST = 255
@@ -99,7 +100,7 @@ class Stack:
         """
         reference = self.layers[0].source
         facts = [*reference.frame.balance, *self.noise, self.clip_level, self.floored]
-        on_device = torch.tensor(facts, dtype=torch.float32).to(reference.device, non_blocking=True).view(1, -1, 1, 1)
+        on_device = upload(facts, reference.device).view(1, -1, 1, 1)
         balance, shot, read, clip, floored = on_device.split([3, 1, 1, 1, 1], 1)
         quads = CPU_GROUP_QUADS if reference.device.type == "cpu" else GPU_GROUP_QUADS
         groups = _Groups(self, window, max(1, quads // (window.height * window.width)), every_frame)
@@ -158,7 +159,8 @@ class _Groups:
         flow = self.per_quad(flows, BLOCK, enlarge_flow).mul(FLOW_STEPS).floor_().add_(0.5).div_(FLOW_STEPS)
         flow.add_(self._upload((corner - origins)[..., None, None]))
         weights = self.per_quad(np.stack([self.weights(layer) for layer in layers])[:, None], 2, enlarge)
-        number, x, y = np.concatenate([self._guesses(*each) for each in enumerate(layers)], 1)
+        guesses = np.concatenate([self._guesses(*each) for each in enumerate(layers)], 1)
+        number, x, y = upload(guesses, weights.device, None)
         weights[0, number, 0, y, x] *= GUESS
         rolls = np.array([layer.motion.whole.roll_rad for layer in layers]).reshape(-1, 1, 1, 1)
         roll = self._upload(rolls) if self.stack.is_rolled else None
@@ -175,8 +177,7 @@ class _Groups:
         return interpolate(self._upload(coarse), side)[..., top:, left:][..., : self.window.height, : self.window.width]
 
     def _upload(self, array: np.ndarray) -> Tensor:
-        device = self.stack.layers[0].source.device
-        return torch.from_numpy(array.astype(np.float32)).to(device, non_blocking=True)[None]
+        return upload(array, self.stack.layers[0].source.device)[None]
 
     def _trust(self, layer: Layer) -> np.ndarray:
         trust = self._around(layer.trust, 2) / np.float32(FULL_TRUST)
@@ -197,7 +198,7 @@ class _Groups:
 
 def _whiten(values: Tensor, source: Source, cut: tuple[slice, slice]) -> None:
     """Where no shorter exposure covers what the reference blew out, that must be neutral, not pink."""
-    balance = torch.tensor(source.frame.balance).to(source.device, non_blocking=True)
+    balance = upload(source.frame.balance, source.device)
     whites = source.white * (balance.min() / balance)[source.colours(*cut)]
     blown = (values.minimum(whites) >= NEAR_CEILING * source.white).any(0)
     values.copy_(values.minimum(whites).where(blown, values))

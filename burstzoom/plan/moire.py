@@ -18,6 +18,7 @@ from burstzoom.imaging.filters import dilate, pool, repeat
 from burstzoom.plan.layers import FULL_TRUST, Layer, Stack
 from burstzoom.plan.motion.local import BREAK_CELLS
 from burstzoom.plan.motion.lucas_kanade import BLOCK
+from burstzoom.runtime.device import upload
 from burstzoom.runtime.workers import in_parallel
 
 CARRIERS = ((1, 0), (0, 1), (1, 1), (1, -1), (2, 0), (0, 2))  # the values of m that a pixel's aperture lets through
@@ -64,17 +65,17 @@ def restore_patterns(stack: Stack) -> Stack:
 
 def _lost(layer: Layer) -> Tensor:
     """How much of a frame each block would lack, if it were still."""
-    lost = 1 - pool(torch.from_numpy(layer.trust).to(layer.source.device).float(), 2) / FULL_TRUST
+    lost = 1 - pool(upload(layer.trust, layer.source.device, None).float(), 2) / FULL_TRUST
     local = layer.motion.local
     return lost if local is None else lost.maximum(local.abs().amax(0).div_(ASTRAY_QUADS).clamp_(max=1))
 
 
 def _fit(stack: Stack, places: Tensor, side: int) -> Moire:
     """In squares of `side` quads around the middles of the blocks at `places`, which are (row, column)."""
-    middles = (places.flip(1) + 0.5) * BLOCK + places.new_tensor(stack.area[:2])
+    middles = (places.flip(1) + 0.5) * BLOCK + upload(stack.area[:2], places.device)
     motions = [layer.motion for layer in stack.layers]
     basis = motions[0].whole.basis(*middles.cpu().numpy().T)
-    flows = middles.new_tensor(np.einsum("nk,kap->pna", [motion.whole.parameters for motion in motions], basis))
+    flows = upload(np.einsum("nk,kap->pna", [motion.whole.parameters for motion in motions], basis), middles.device)
     squares = [
         layer.source.squares(middles + flow - side / 2, side, layer.gain)
         for layer, flow in zip(stack.layers, flows.unbind(1))
@@ -83,7 +84,7 @@ def _fit(stack: Stack, places: Tensor, side: int) -> Moire:
 
 
 def _restore(stack: Stack, layer: Layer, fit: Tensor, still: Tensor) -> Layer:
-    trust, motion = torch.from_numpy(layer.trust).to(fit.device), layer.motion
+    trust, motion = upload(layer.trust, fit.device, None), layer.motion
     size = trust.shape[0], trust.shape[1]
     if motion.local is not None:
         trust = trust * ~repeat(still & (motion.local.abs().amax(0) > ASTRAY_QUADS), 2, size)  # it was for that flow
@@ -95,7 +96,7 @@ def _restore(stack: Stack, layer: Layer, fit: Tensor, still: Tensor) -> Layer:
 
 def fit_moire(values: Tensor, flows: Tensor) -> Moire:
     """Fit each place's best carrier to `values` (places, N, P, quads), which `flows` (places, N, 2) have aligned."""
-    turns = flows.new_tensor(CARRIERS) @ _centred(flows).mT
+    turns = upload(CARRIERS, flows.device) @ _centred(flows).mT
     cos, sin = (_centred(wave(2 * math.pi * turns), 2) for wave in (torch.cos, torch.sin))
     cos = _unit(cos)
     waves = torch.stack([cos, _unit(sin - cos * (cos * sin).sum(2, keepdim=True))], 2)

@@ -22,7 +22,7 @@ from burstzoom.plan.refine import refine
 from burstzoom.plan.register import register
 from burstzoom.plan.selection import ALIKE, SAME_EXPOSURE, ContactSheet
 from burstzoom.plan.sensor import contact_sheet
-from burstzoom.plan.source import Source
+from burstzoom.plan.source import Source, open_sources
 from burstzoom.plan.subject import follow
 from burstzoom.plan.sway import follow_sway
 from burstzoom.runtime.workers import workers_only
@@ -94,7 +94,7 @@ def plan_merge(
     `crop` counts in the view of the named reference, or else of the first frame.
     """
     progress.advance("Aligning", 0, len(frames))
-    sources: Sequence[Source] = [Source(frame, device) for frame in frames]
+    sources: Sequence[Source] = open_sources(frames, device)
     given = sources[reference or 0]
     noise, floored = first_noise(sources, given)
     sheet = contact_sheet(repair_defects(sources, noise), noise, reference)

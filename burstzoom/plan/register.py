@@ -23,6 +23,7 @@ from burstzoom.plan.noise_level import noise_at_iso, noise_of_burst
 from burstzoom.plan.selection import ALIKE, DIRECT_STOPS, SAME_EXPOSURE
 from burstzoom.plan.source import Source
 from burstzoom.plan.trust import TrustModel
+from burstzoom.runtime.device import upload
 from burstzoom.runtime.workers import in_parallel
 
 LEAST_AREA, LEAST_DETAIL = 0.25, 0.05  # shares of the reference, of which a frame of its scene confirms one
@@ -87,7 +88,7 @@ class _Registration:
             elif ceiling != template.ceiling:
                 template = Template.of(self.sources[0], template.area, ceiling)
             if lowest > self.own.ceiling:
-                blown = torch.from_numpy(1 - cover(self.layers.values())).to(self.device)
+                blown = upload(1 - cover(self.layers.values()), self.device, None)
             layers = self.add(rung, template, TrustModel(template, noise, BLACK_ERROR), blown)
             last = max(layers, key=lambda layer: layer.trust.mean(), default=last)
 

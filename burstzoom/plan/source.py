@@ -1,16 +1,19 @@
 """A frame's picture area as linear values on the device. Rows and columns count quads from that area's corner."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from burstzoom.core.frame import MONOCHROME, Frame
 from burstzoom.core.geometry import Box
+from burstzoom.runtime.device import free_bytes, upload
+
+HELD_SHARE = 0.3  # of a GPU's free memory
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Source:
     repairs: Repairs = field(default_factory=Repairs)
     # For each row or each column of quads in turn, counts become counts × factor + term: (P or 1, h or 1, w or 1).
     lines: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
+    held: Tensor | None = None  # the area's counts, if a GPU keeps them
 
     @cached_property
     def area(self) -> Box:
@@ -48,28 +52,30 @@ class Source:
         """Less `offsets`, with white at 1, and then divided by `light`."""
         black = self.frame.black_dn[:, None, None]
         term = black - (black + offsets * (self.frame.white_dn - black)) / light
-        factor, term = np.broadcast_arrays(np.float32(1 / light), term.astype(np.float32))
-        return replace(self, lines=(*self.lines, (factor, term)))
+        factor, term = np.broadcast_arrays(1 / light, term)
+        return replace(self, lines=(*self.lines, (factor.astype(np.float32), term.astype(np.float32))))
 
-    def counts(self, rows: slice, columns: slice) -> np.ndarray:
-        """A repaired copy: (P, h, w) uint16, or float32 if lines were evened out."""
+    def counts(self, rows: slice, columns: slice) -> Tensor:
+        """A repaired copy: (P, h, w) float32."""
         (top, bottom, _), (left, right, _) = rows.indices(self.area.height), columns.indices(self.area.width)
-        x, y = self.area[:2]
-        counts = self.frame.window(slice(y + top, y + bottom), slice(x + left, x + right)).copy()
+        x, y, device = self.area.x, self.area.y, self.device
+        if self.held is None:
+            window = self.frame.window(slice(y + top, y + bottom), slice(x + left, x + right))
+            counts = upload(window, device, None).float()
+        else:
+            counts = self.held[:, rows, columns].float()
         first, last = np.searchsorted(self.repairs.where[1], (top, bottom))
-        if last > first:
-            plane, row, column = self.repairs.where[:, first:last]
-            inside = (column >= left) & (column < right)
-            counts[plane[inside], row[inside] - top, column[inside] - left] = self.repairs.counts[first:last][inside]
+        where = self.repairs.where[:, first:last] - np.array([[0], [top], [left]])
+        if (inside := (where[2] >= 0) & (where[2] < right - left)).any():
+            mended = upload(self.repairs.counts[first:last][inside], device)
+            counts[tuple(upload(where[:, inside], device, None))] = mended
         if not self.lines:
             return counts
-        evened, shape = counts.astype(np.float32), (len(counts), self.area.height, self.area.width)
+        evened, shape = counts, (len(counts), self.area.height, self.area.width)
         for each in self.lines:
-            factor, term = (np.broadcast_to(part, shape)[:, rows, columns] for part in each)
-            evened *= factor
-            evened += term
-        np.copyto(evened, counts, where=counts >= self.frame.clip_dn)
-        return evened
+            factor, term = (upload(part, device).expand(shape)[:, rows, columns] for part in each)
+            evened = torch.addcmul(term, evened, factor)
+        return evened.where(counts < self.frame.clip_dn, counts)
 
     def values(self, rows: slice, columns: slice = slice(None), gain: float = 1.0) -> Tensor:
         """Black at 0 and white at 1 / `gain`: (P, h, w)."""
@@ -77,12 +83,11 @@ class Source:
 
     def squares(self, corners: Tensor, side: int, gain: float) -> Tensor:
         """Like `values`, for many small squares at fractional corners (n, 2), x first: (n, P, side, side)."""
-        whole = corners.floor().clamp(min=0).minimum(corners.new_tensor(self.area[2:]) - side - 1)
-        x, y = whole.long().cpu().numpy().T
-        top = y.min(initial=self.area.height - side - 1)
-        counts = self.counts(slice(top, y.max(initial=top) + side + 1), slice(None))
-        counts = sliding_window_view(counts, (side + 1, side + 1), (1, 2)).transpose(1, 2, 0, 3, 4)[y - top, x]
-        squares = self.linear(counts, gain)
+        whole = corners.floor().clamp(min=0).minimum(upload(self.area[2:], self.device) - side - 1)
+        x, y = whole.long().T
+        top, bottom = (int(y.min()), int(y.max())) if len(y) and y.is_cpu else (0, self.area.height - side - 1)
+        counts = self.counts(slice(top, bottom + side + 1), slice(None))
+        squares = self.linear(counts.unfold(1, side + 1, 1).unfold(2, side + 1, 1).movedim(0, 2)[y - top, x], gain)
         across, down = (corners - whole).clamp_(0, 1).T[..., None, None, None]
         squares = squares[..., :-1, :].lerp(squares[..., 1:, :], down)
         return squares[..., :-1].lerp(squares[..., 1:], across)
@@ -94,16 +99,27 @@ class Source:
             down = (np.arange(self.area.height)[rows] + self.area.y) % period
             across = (np.arange(self.area.width)[columns] + self.area.x) % period
             colours = np.ascontiguousarray(colours[:, down[:, None], across])
-        return torch.from_numpy(colours.astype(np.int64)).to(self.device, non_blocking=True)
+        return upload(colours.astype(np.int64), self.device, None)
 
-    def linear(self, counts: np.ndarray, gain: float = 1.0) -> Tensor:
+    def linear(self, counts: Tensor, gain: float = 1.0) -> Tensor:
+        """Overwrite `counts` with their values."""
         black, span = self._levels
-        return torch.from_numpy(counts).to(self.device, non_blocking=True).float().sub_(black).mul_(1 / (span * gain))
+        return counts.sub_(black).mul_(1 / (span * gain))
 
     @cached_property
     def _levels(self) -> tuple[Tensor, Tensor]:
-        black = torch.tensor(self.frame.black_dn, dtype=torch.float32, device=self.device)[:, None, None]
+        black = upload(self.frame.black_dn, self.device)[:, None, None]
         return black, self.frame.white_dn - black
+
+
+def open_sources(frames: Sequence[Frame], device: torch.device) -> list[Source]:
+    """A GPU gets each frame once, as far as its memory allows. The others are sent anew for each use."""
+    sources, room = [], 0 if device.type == "cpu" else HELD_SHARE * free_bytes(device)
+    for source in (Source(frame, device) for frame in frames):
+        room -= 2 * math.prod(source.frame.counts.shape)
+        held = upload(source.frame.window(source.area.rows, source.area.columns), device, None) if room > 0 else None
+        sources.append(replace(source, held=held))
+    return sources
 
 
 def rough_exposures(sources: Sequence[Source]) -> list[float]:

@@ -25,9 +25,10 @@ from burstzoom.plan.motion.local import bend
 from burstzoom.plan.motion.lucas_kanade import BLOCK, solve
 from burstzoom.plan.refine import first_image, linearise, raw_equations
 from burstzoom.plan.selection import make_thumbnail
+from burstzoom.runtime.device import upload
 from burstzoom.runtime.workers import in_parallel
 
-WINDOW_BLOCKS, MARGIN_BLOCKS = {"cpu": 32, "cuda": 256, "mps": 128}, 3
+CPU_WINDOW_BLOCKS, GPU_WINDOW_BLOCKS, MARGIN_BLOCKS = 32, 256, 3
 # These were set on training photographs that swayed by 0.15 to 1.2 pixels, and on still ones.
 BEND_QUADS = 0.03  # from one block to the next
 SWAYING = 0.3, 0.6  # the share of the frames that bend, from which steps are taken in part and in full
@@ -35,7 +36,7 @@ ROUNDS, STEP_SIZE, LONGEST_STEP_QUADS = 3, 1.4, 0.4
 SMOOTHING, DAMPING = 0.7, 4  # of a block's equations
 # These were set on the simulated scenes that docs/benchmarks.md scores.
 DROPPED = 0.06  # the share of the frames that lost their trust, near which the reference is checked
-LONE_DETAIL = 6  # over the noise. It is also checked where it has so much more detail than another frame
+LONE_DETAIL = 3  # over the noise. It is also checked where it has so much more detail than another frame
 CLEAR_DETAIL = 100  # over the noise. Where the reference has more, pairs of frames show all that matters
 PLAIN_CONTRAST = 3  # over the noise. Where the merge has more, aliasing may explain a misfit as large
 COHERENT = 2  # how much more a misfit counts that is alike over 3×3 samples of one colour
@@ -49,10 +50,11 @@ def follow_sway(stack: Stack) -> Stack:
     if len(layers) < 2:
         return stack
     bent, dropped = blur(reduce(torch.add, (_signs(stack, each) for each in layers[1:])) / (len(layers) - 1), 3)
-    swaying, side = ((bent - SWAYING[0]) / (SWAYING[1] - SWAYING[0])).clamp_(0, 1), WINDOW_BLOCKS[device.type]
+    swaying = ((bent - SWAYING[0]) / (SWAYING[1] - SWAYING[0])).clamp_(0, 1)
     own, other = _details(stack)
     moved = (dropped / DROPPED).maximum(own / (LONE_DETAIL + 4 * other.relu())).sub_(1).clamp_(0, 1)
     uneasy = swaying.maximum(dilate(dilate(moved * (dilate(own) < CLEAR_DETAIL))))
+    side = CPU_WINDOW_BLOCKS if device.type == "cpu" else GPU_WINDOW_BLOCKS
     windows = [Box(side * x, side * y, side, side) for y, x in pool(uneasy, side).nonzero().tolist()]
     if not windows:
         return stack
@@ -68,7 +70,7 @@ def follow_sway(stack: Stack) -> Stack:
     def changed(index: int) -> Layer:
         layer, local = layers[index], layers[index].motion.local
         moved = layer.moved(Motion(layer.motion.whole, changes[index] + (0 if local is None else local)), stack.blocks)
-        return replace(moved, trust=(torch.from_numpy(layer.trust).to(device) * fits).round_().byte().cpu().numpy())
+        return replace(moved, trust=(upload(layer.trust, device, None) * fits).round_().byte().cpu().numpy())
 
     return replace(stack, layers=[layers[0], *in_parallel(changed, range(1, len(layers)), device)])
 
@@ -76,7 +78,7 @@ def follow_sway(stack: Stack) -> Stack:
 def _signs(stack: Stack, layer: Layer) -> Tensor:
     """For each block, from 0 to 1: how far the flow bends, and how far trust drops below that around it."""
     device, local = layer.source.device, layer.motion.local
-    trust = pool(torch.from_numpy(layer.trust).to(device) / FULL_TRUST, 2)
+    trust = pool(upload(layer.trust, device, None) / FULL_TRUST, 2)
     x, y = _places(stack, layer)
     room = x.minimum(y).minimum(layer.source.area.width - x).minimum(layer.source.area.height - y)
     drop = (0.9 - trust / (dilate(dilate(trust)) + 0.02)).relu_() * (room > 2 * BLOCK)
@@ -98,8 +100,9 @@ def _details(stack: Stack) -> tuple[Tensor, Tensor]:
 
 def _places(stack: Stack, layer: Layer) -> Tensor:
     """Where a frame shows the corner of each block, in quads."""
-    flow = torch.from_numpy(layer.flow).to(layer.source.device)[:, 1:-1, 1:-1]
-    return flow + BLOCK * lattice(flow.shape[1], flow.shape[2], flow.device) + flow.new_tensor(stack.area[:2])[:, None, None]
+    flow = upload(layer.flow, layer.source.device, None)[:, 1:-1, 1:-1]
+    corner = upload(stack.area[:2], flow.device)[:, None, None]
+    return flow + BLOCK * lattice(flow.shape[1], flow.shape[2], flow.device) + corner
 
 
 def _examine(stack: Stack, swaying: Tensor, box: Box) -> tuple[Tensor, Tensor]:

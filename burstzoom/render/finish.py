@@ -15,6 +15,7 @@ from burstzoom.imaging.colour import srgb_encode
 from burstzoom.imaging.filters import gaussian_means
 from burstzoom.render.corrections import distort, gain_grid, sample_gains
 from burstzoom.render.tone import Look, Shoulder, tone
+from burstzoom.runtime.device import upload
 
 _PLATEAU = 0.98  # of the clip level: merged blown areas stay above this despite noise and ringing
 _FADE = 0.75  # of the plateau: from here on colours that the sensor cannot vouch for fade to white
@@ -50,8 +51,8 @@ class _Highlights:
     def __init__(self, frame: Frame, clip_level: float, gains: np.ndarray | None, device: torch.device) -> None:
         balance = np.array(frame.balance) / min(frame.balance)
         self._view, self._first = frame.view, int(balance.argmin())
-        self._balance = _tensor(balance[:, None, None], device)
-        self._gains = None if gains is None else _tensor(gains, device)
+        self._balance = upload(balance[:, None, None], device)
+        self._gains = None if gains is None else upload(gains, device)
         self._is_needed = gains is not None or balance.max() > 1
         self._plateau = clip_level * (_PLATEAU if self._is_needed else 1)
         self._most_gain = 1.0 if gains is None else float((gains * balance[:, None, None]).min(0).max())
@@ -124,14 +125,14 @@ class PictureFinish(Finish):
         matrix = to_space * frame.balance / min(frame.balance) * exposure
         self._table = None
         if space.gamma == 1:
-            self._matrix = _tensor(matrix / white * 65535, device)
+            self._matrix = upload(matrix / white * 65535, device)
             return
         gain = 2**camera.baseline_stops
-        self._matrix = _tensor((look.mix @ matrix if look else matrix) * display_gain * gain, device)
+        self._matrix = upload((look.mix @ matrix if look else matrix) * display_gain * gain, device)
         self.shoulder = Shoulder.reaching(white * display_gain, gain, exposure)
         self._look, self._shadows_stops = look, shadows_stops
         self._table = _encoding_table(space, look).to(device)
-        self._starts = _tensor(np.arange(3)[:, None, None] * (_TABLE_STEPS + 1) * bool(look) + 0.5, device)
+        self._starts = upload(np.arange(3)[:, None, None] * (_TABLE_STEPS + 1) * bool(look) + 0.5, device)
         self._sharpen, self._luma = sharpen, space.to_xyz[1].tolist()
         if sharpen:
             self._sigma_px = _SHARPEN_SIGMA_PX * min(scale, _MAX_SHARPEN_SCALE)
@@ -206,7 +207,3 @@ def _interleave(planes: Tensor, dtype: torch.dtype) -> Tensor:
     for channel, plane in enumerate(planes):
         pixels[..., channel] = plane
     return pixels
-
-
-def _tensor(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.tensor(array, dtype=torch.float32, device=device)

@@ -19,6 +19,7 @@ from burstzoom.plan.layers import FULL_TRUST
 from burstzoom.plan.planner import Plan
 from burstzoom.render.finish import Finish
 from burstzoom.render.grain import grain
+from burstzoom.runtime.device import free_bytes
 from burstzoom.runtime.workers import in_parallel
 
 GPU_BYTES_PER_PX = 2500  # of the sensor, at ×2, with room to spare: on Windows a full GPU crawls instead of failing
@@ -142,12 +143,10 @@ class Render:
         return sample(image[:, None], torch.stack(indices, 1).expand(3, -1, -1, -1), "bicubic")[:, 0]
 
     def _fitting_tile(self) -> int:
-        if self.device.type != "cuda":
+        if self.device.type == "cpu":
             return min(self.model.tile_px, int(LARGEST_OUTPUT_TILE_PX / self.grid.scale))
         per_px = GPU_BYTES_PER_PX * max(1, self.grid.scale / 2) ** 2 * (320 / self.model.tile_px) ** 2
-        return int(
-            np.clip(math.sqrt(torch.cuda.mem_get_info(self.device)[0] / per_px), SMALLEST_TILE_PX, LARGEST_TILE_PX)
-        )
+        return int(np.clip(math.sqrt(free_bytes(self.device) / per_px), SMALLEST_TILE_PX, LARGEST_TILE_PX))
 
     @property
     def coverage(self) -> np.ndarray:

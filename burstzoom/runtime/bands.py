@@ -7,16 +7,17 @@ from torch import Tensor
 
 from burstzoom.runtime.workers import cores, in_parallel
 
-BAND_QUADS = {"cpu": 2**17, "cuda": 2**22, "mps": 2**21}
+CPU_BAND_QUADS, GPU_BAND_QUADS = 2**17, 2**22
 ROW_MULTIPLE = 16
 
 
 def by_bands(work: Callable[[slice], Sequence[Tensor]], height: int, width: int, device: torch.device) -> list[Tensor]:
     """Call `work` on ranges of rows, and join each of its results from top to bottom."""
-    rows = ROW_MULTIPLE * max(1, BAND_QUADS[device.type] // (ROW_MULTIPLE * width))
+    quads = CPU_BAND_QUADS if device.type == "cpu" else GPU_BAND_QUADS
+    rows = ROW_MULTIPLE * max(1, quads // (ROW_MULTIPLE * width))
     bands = [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
-    parts = in_parallel(work, bands, device) if device.type == "cpu" and cores() > 1 else map(work, bands)
-    return [torch.cat(each, -2) for each in zip(*parts)]
+    parts = in_parallel(work, bands, device) if cores() > 1 else map(work, bands)
+    return [torch.cat(each, -2) if len(each) > 1 else each[0].contiguous() for each in zip(*parts)]
 
 
 def widened(rows: slice, margin: int, height: int) -> tuple[slice, slice]:

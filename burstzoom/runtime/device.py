@@ -4,14 +4,18 @@ import os
 import shutil
 
 import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from burstzoom.core.errors import SettingsError
 
+STAND_IN_BYTES = 12 * 2**30  # of the GPU that `bench.stand_in` plays
+
 
 def choose_device(name: str) -> torch.device:
-    """`auto` is a CUDA GPU if there is one. Under `torchrun`, each process of a machine takes its own."""
+    """`auto` is a GPU if there is one, untested. Under `torchrun`, each process of a machine takes its own."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     if name == "mps" and not torch.backends.mps.is_available():
         raise SettingsError("--device mps needs a Mac whose GPU torch can use.")
     if not name.startswith("cuda"):
@@ -24,6 +28,21 @@ def choose_device(name: str) -> torch.device:
     if index >= count:
         raise SettingsError(f"--device {name}: the GPUs here are cuda:0 to cuda:{count - 1}.")
     return torch.device("cuda", index)
+
+
+def free_bytes(device: torch.device) -> int:
+    """On a GPU, with what torch holds for reuse."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    if device.type == "mps":  # the rest of the Mac shares it
+        return max(0, torch.mps.recommended_max_memory() // 2 - torch.mps.current_allocated_memory())
+    return STAND_IN_BYTES
+
+
+def upload(values: ArrayLike | Tensor, device: torch.device, dtype: torch.dtype | None = torch.float32) -> Tensor:
+    """Without waiting for a CUDA GPU, which stages a copy at once. Apple's could read the array after it is freed."""
+    return torch.as_tensor(values, dtype=dtype).to(device, non_blocking=device.type != "mps")
 
 
 def describe_device(device: torch.device) -> str:

@@ -33,8 +33,11 @@ def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], device: torch.device, ahead: int = 0
 ) -> Iterator[Result]:
     """The results in order. Besides those in hand, at most `ahead` are made before they are asked for."""
+    if device.type != "cpu":  # a GPU has one queue, and works through it while the caller goes on
+        yield from map(torch.no_grad()(work), items)
+        return
     threads, before = cores(), torch.get_num_threads()
-    workers = min(threads, MOST_WORKERS) if device.type == "cpu" else 1
+    workers = min(threads, MOST_WORKERS)
 
     def run(item: Item) -> Result:
         torch.get_num_threads()  # a thread's first call takes the process's count, which would undo the next line

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +14,16 @@ import torch
 from burstzoom.core.errors import OutputError, SettingsError, TrainingError, WeightsError
 from burstzoom.core.progress import SILENT, Progress
 from burstzoom.core.settings import LENS
-from burstzoom.data.batch import Dataset
+from burstzoom.data.batch import Batch, Dataset
 from burstzoom.data.burstsr import BurstSR
 from burstzoom.data.photos import Photos
 from burstzoom.data.synthetic import Synthetic
 from burstzoom.data.syntheticburst import SyntheticBurst
 from burstzoom.data.through_lens import ThroughLens
-from burstzoom.models.catalogue import ARCHITECTURES
+from burstzoom.enhancing.gpu_check import working_device
+from burstzoom.models.catalogue import ARCHITECTURES, resized
 from burstzoom.models.weights_file import Weights, load_model, load_weights, shipped_path
+from burstzoom.runtime.pool import bounded_map
 from burstzoom.training.recipes import Recipe, choose_recipe
 from burstzoom.training.run_files import Entry, RunFiles, restore_optimisers
 from burstzoom.training.settings import SHIPPED, TrainSettings
@@ -27,6 +31,7 @@ from burstzoom.training.team import Team, join_team
 from burstzoom.training.trainer import Trainer, validate
 
 DIVERGED_DB = 6  # a validation score this far below the run's best ends it
+GPU_STRIDE = 32  # steps between the looks at the loss and the clock, for which a GPU must catch up
 FREE_OPTIONS = ("data", "device", "save_seconds", "resume", "overwrite")  # may differ when a run is resumed
 
 
@@ -36,7 +41,7 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
     options = {name: value for name, value in asdict(settings).items() if name not in FREE_OPTIONS}
     start, entries = _open_run(settings, options, files)
     replaces = not entries and bool(files.existing())
-    with join_team(settings.device) as team:
+    with join_team(working_device(settings.device, progress)) as team:
         progress = progress if team.leads else SILENT
         model, recipe = start.model.to(team.device), choose_recipe(settings, start.preset)
         dataset = _open_dataset(settings, recipe, model, team, progress)
@@ -68,23 +73,35 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
             check_and_save(0, 0, math.nan)
         step, seconds, losses = entries[-1].step, entries[-1].seconds, []
         began = time.monotonic() - seconds
+        batches, stride = _batches(dataset, settings.seed, team, step), 1 if team.device.type == "cpu" else GPU_STRIDE
         while (done := share_done(step, seconds)) < 1:
             progress.advance("Training", done, 1)
-            batch = dataset.batch(np.random.default_rng([settings.seed, team.rank, step]), step)
-            losses.append(trainer.step(batch, recipe.schedule(step, done)).item())
-            step, seconds = step + 1, team.leaders(time.monotonic() - began)
+            losses.append(trainer.step(next(batches), recipe.schedule(step, done)))
+            step += 1
+            if step % stride:
+                continue
+            seconds = team.leaders(time.monotonic() - began)
             due = seconds - entries[-1].seconds >= settings.save_seconds or team.leaders(math.isnan(losses[-1]))
             if due and share_done(step, seconds) < 1:
-                check_and_save(step, seconds, float(np.mean(losses)))
+                check_and_save(step, seconds, float(torch.stack(losses).mean()))
                 losses.clear()
         if losses:
-            check_and_save(step, seconds, float(np.mean(losses)))
+            check_and_save(step, seconds, float(torch.stack(losses).mean()))
         elif team.leads:
             files.save(start, trainer.optimisers, options, entries)
         progress.advance("Training", 1, 1)
         if files.best_entry and files.best_entry.step < step:
             progress.note(f"{output} holds the weights of step {files.best_entry.step}, which validate best.")
     return entries
+
+
+def _batches(dataset: Dataset, seed: int, team: Team, first: int) -> Iterator[Batch]:
+    """For a GPU, a thread makes them ahead."""
+
+    def make(step: int) -> Batch:
+        return dataset.batch(np.random.default_rng([seed, team.rank, step]), step)
+
+    return map(make, count(first)) if team.device.type == "cpu" else bounded_map(make, count(first), 1, 1)
 
 
 def _open_run(settings: TrainSettings, options: dict[str, object], files: RunFiles) -> tuple[Weights, list[Entry]]:
@@ -117,6 +134,7 @@ def _open_run(settings: TrainSettings, options: dict[str, object], files: RunFil
         return replace(weights, optimiser={}), []
     preset = settings.preset or "slim"
     architecture, config = ARCHITECTURES[settings.method, preset]
+    config = resized(config, settings.width or 1, settings.depth or 1)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         model = architecture(replace(config, warping=settings.warping) if settings.warping else config)

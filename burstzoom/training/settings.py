@@ -19,6 +19,8 @@ class TrainSettings:
     method: str = "lkr"
     preset: str | None = None  # that of `init`, or else slim
     warping: str | None = None
+    width: float | None = None  # times the preset's channels
+    depth: float | None = None  # times its blocks
     steps: int | None = None
     minutes: float | None = None
     batch: int | None = None  # bursts per step and process
@@ -45,6 +47,11 @@ class TrainSettings:
             raise SettingsError(f"--patch must be a multiple of 4 from 16 to 512, not {self.patch}.")
         if self.warping and (self.method != "burstm" or self.init):
             raise SettingsError("--warping chooses the layers of a new BurstM: it needs --method burstm and no --init.")
+        for option in ("width", "depth"):
+            if (value := getattr(self, option)) is not None and not 0.25 <= value <= 8:
+                raise SettingsError(f"--{option} must be from 0.25 to 8, not {value}.")
+            if value and (self.init or self.preset == "paper"):
+                raise SettingsError(f"--{option} sizes a new slim network, so not with --init or --preset paper.")
         if self.method == LENS and (self.dataset != "synthetic" or self.preset == "paper"):
             raise SettingsError(
                 "--method lens needs our own camera model, --dataset synthetic, and has no paper preset."

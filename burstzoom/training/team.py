@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import torch
 from torch import distributed, nn
 
-from burstzoom.runtime.device import choose_device
 from burstzoom.runtime.processes import own_place
 
 
@@ -38,8 +37,8 @@ class Team:
 
 
 @contextmanager
-def join_team(device_name: str) -> Iterator[Team]:
-    team = Team(*own_place(), choose_device(device_name))
+def join_team(device: torch.device) -> Iterator[Team]:
+    team = Team(*own_place(), device)
     if team.size == 1:
         yield team
         return

@@ -52,6 +52,17 @@ def test_every_method_beats_the_baselines_and_pictures_are_saved(tmp_path):
     assert again.exit_code == 1 and "--overwrite" in again.stderr and (tmp_path / "p.png").read_bytes() == before
 
 
+def test_through_a_lens_the_merge_leads_the_sharpened_average():
+    rows = {row.name: row.psnr_db for row in bench(BenchSettings("lens", method="lkr", bursts=2, repeats=0)).rows}
+    assert rows["lkr"] > rows["sharpened average"] + 2 and rows["sharpened average"] > rows["aligned average"] + 0.5
+
+
+def test_a_large_burst_is_timed_and_a_gpus_work_counted(monkeypatch):
+    monkeypatch.setattr(job, "LARGE_SIZE", (96, 128))
+    header, row = run("--dataset", "large", "--method", "lkr", "--frames", 2, "--counts").stdout.splitlines()[-2:]
+    assert "Merging (s)" in header and "Launches" in header and int(row.split()[-3].replace(",", "")) > 1000
+
+
 def test_a_row_is_timed_and_its_memory_measured(monkeypatch):
     entrants = job.choose_entrants
     monkeypatch.setattr(job, "choose_entrants", lambda *given: entrants(*given)[:1])  # each row starts a process
@@ -107,6 +118,7 @@ def test_lkr_leads_bicubic_on_kodak(shared):
         ("--dataset burstsr", "needs --data"),
         ("--dataset syntheticburst --scale 2.5", "only 2, 3, 4"),
         ("--scale 8", "up to --scale 4"),
+        ("--counts", "--dataset large"),
         ("--frames 0", "--frames"),
         ("--seed -1", "--seed"),
         ("--dataset burst --data . --ablation", "only timed"),

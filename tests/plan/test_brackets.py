@@ -97,7 +97,7 @@ def test_what_the_reference_blew_out_and_no_other_frame_saw_is_neutral():
 def test_bands_and_crops_do_not_change_a_bracket(monkeypatch):
     frames = bracket([look(ramp(), shift) for shift in shakes(3)], (-3, 0, 3))
     whole = merge(plan(frames))[128:192, 160:224]
-    monkeypatch.setitem(bands.BAND_QUADS, "cpu", 1)
+    monkeypatch.setattr(bands, "CPU_BAND_QUADS", 1)
     monkeypatch.setattr(planner, "CONTEXT_QUADS", 16)
     planned = plan(frames, crop=Box(80, 64, 32, 32))
     with torch.no_grad():

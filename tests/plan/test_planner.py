@@ -20,7 +20,7 @@ def test_bands_do_not_change_the_plan(colours, monkeypatch):
     for frame in frames:
         frame.counts[1, [15, 32], [9, 40]] = 16000  # hot pixels on both sides of a band's edge
     whole = plan(frames)
-    monkeypatch.setitem(bands.BAND_QUADS, "cpu", 1)
+    monkeypatch.setattr(bands, "CPU_BAND_QUADS", 1)
     banded = plan(frames)
     assert banded.noise.typical == pytest.approx(whole.noise.typical, rel=0.1)  # gradients stop at a band's edge
     for ours, theirs in zip(banded.stack.layers, whole.stack.layers):

@@ -68,7 +68,7 @@ def test_banding_is_removed_as_far_as_it_can_be_told_from_the_scene(reach):
     offsets = [(fixed * (reach > 0) + rng.normal(0, 12, (2, 1, HEIGHT // 2, 1))).round() for _ in clean]
     offsets = [each.reshape(4, HEIGHT // 2, -1) for each in offsets]
     frames = [replace(each, counts=(each.counts + own).astype(np.uint16)) for each, own in zip(clean, offsets)]
-    left = cleaned(frames, DARK)[0].counts(ALL, ALL) - clean[0].counts
+    left = cleaned(frames, DARK)[0].counts(ALL, ALL).numpy() - clean[0].counts
     assert left.std() < (0.3 if reach else 0.55) * offsets[0].std()
 
 

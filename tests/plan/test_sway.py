@@ -30,7 +30,7 @@ def test_swaying_leaves_are_followed_in_windows_of_any_size(without_second_look,
     frames, truth = in_the_wind(8)
     whole = psnr(merge(frames), truth)
     assert whole > psnr(without_second_look(frames), truth) + 1
-    monkeypatch.setitem(sway.WINDOW_BLOCKS, "cpu", 8)
+    monkeypatch.setattr(sway, "CPU_WINDOW_BLOCKS", 8)
     assert psnr(merge(frames), truth) == pytest.approx(whole, abs=0.1)
 
 

@@ -111,3 +111,13 @@ def test_undistortion_puts_a_grid_of_spots_where_it_belongs():
     for spot in spots:
         near = weights * (np.hypot(x - spot[0], y - spot[1]) < 10)
         assert [np.average(each, weights=near) for each in (x, y)] == pytest.approx(spot, abs=0.1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_kernels_of_a_cpu_without_onednn_give_the_same_picture(method, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    planned = plan(shoot(leaves(), 2))
+    usual = rendered(planned, method, 3, None)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    np.testing.assert_allclose(rendered(planned, method, 3, None), usual, atol=1e-4)

@@ -12,6 +12,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import lattice, sample
 from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
 from burstzoom.plan.motion.lucas_kanade import Level, compare, fit_global
+from burstzoom.runtime.device import upload
 
 ROLLS_DEG = (0, -2.5, 2.5, -5, 5, -7.5, 7.5)
 GAIN_SPREAD, ROUGH_GAIN_SPREAD = 1.08, 1.5  # how far tones may disagree on a gain: aligned, and to the nearest cell
@@ -81,10 +82,11 @@ def _correlate(reference: Tensor, frame: Tensor, cells: Cells, still: GlobalMoti
     peaks = torch.fft.irfft2(cross / (cross.abs() + 0.3 * cross.abs().mean() + 1e-20), size)
     dy, dx = (torch.fft.fftfreq(side, 1 / side, device=device) for side in size)
     reach = (dy[:, None].square() + dx.square()).sqrt() / max(height, width)
-    rolls = peaks.new_tensor(ROLLS_DEG).abs()[:, None, None]
+    rolls = upload(ROLLS_DEG, peaks.device).abs()[:, None, None]
     peaks = (peaks + 2 * peaks.std() + 1e-20) / (1 + reach + 0.02 * rolls)
     turn, row, column = np.unravel_index(int(peaks.argmax()), peaks.shape)
-    x, y, angle = float(dx[column]) * cells.side, float(dy[row]) * cells.side, math.radians(ROLLS_DEG[turn])
+    down, across = (float(np.fft.fftfreq(side, 1 / side)[at]) for side, at in zip(size, (row, column)))
+    x, y, angle = across * cells.side, down * cells.side, math.radians(ROLLS_DEG[turn])
     shift = [x * math.cos(angle) - y * math.sin(angle), x * math.sin(angle) + y * math.cos(angle)]
     return turns[turn].plus(np.array(shift + [0] * 6))
 
@@ -100,9 +102,12 @@ def _gain(reference: Thumbnail, frame: Thumbnail, motion: GlobalMotion, spread: 
     usable &= (ours > 3 * reference.noise.variance(ours).sqrt()) & (theirs > 3 * frame.noise.variance(theirs).sqrt())
     if usable.sum() < max(16, 0.01 * usable.numel()):
         return None
-    ratios, order = (theirs[usable] / ours[usable]).sort()
-    weights = (theirs[usable] * ours[usable])[order].sqrt().cumsum(0)  # a black level that is off matters less up here
-    low, middle, high = ratios[torch.searchsorted(weights, weights[-1] * weights.new_tensor([0.3, 0.5, 0.7]))].tolist()
+    theirs, ours = torch.stack([theirs, ours])[:, usable]
+    ratios, order = (theirs / ours).sort()
+    weights = (theirs * ours)[order].sqrt().cumsum(0)  # a black level that is off matters less up here
+    low, middle, high = ratios[
+        torch.searchsorted(weights, weights[-1] * upload([0.3, 0.5, 0.7], weights.device))
+    ].tolist()
     return middle if high < spread * low else None
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from burstzoom.runtime.device import upload
+
 MODELS = (2, 3, 4, 6, 8)  # the leading parameters of a shift, a rigid motion, a similarity, an affine map, a homography
 
 
@@ -69,14 +71,12 @@ class GlobalMotion:
         """The sum of the basis at every cell, (2, h, w), factored into rows and columns."""
         x, y, roll, zoom, stretch, shear, tilt_x, tilt_y = self.parameters
         u, v = self._centred(*cells.centres())
-        factors = [
-            (x + (zoom + stretch + tilt_x * u) * u, shear - roll + tilt_y * u, v),
-            (y + (zoom - stretch + tilt_y * v) * v, shear + roll + tilt_x * v, u),
-        ]
-        on_device = [
-            [torch.from_numpy(each).float().to(device, non_blocking=True) for each in part] for part in factors
-        ]
-        return torch.stack([torch.addcmul(*part) for part in on_device])
+        across, down = x + (zoom + stretch + tilt_x * u) * u, y + (zoom - stretch + tilt_y * v) * v
+        rows = upload(np.stack([across, shear - roll + tilt_y * u, u]), device)
+        columns = upload(np.stack([v, down, shear + roll + tilt_x * v]), device)
+        return torch.stack(
+            [torch.addcmul(rows[0], rows[1], columns[0]), torch.addcmul(columns[1], columns[2], rows[2])]
+        )
 
     def _centred(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (x - self.width / 2) / self.radius, (y - self.height / 2) / self.radius

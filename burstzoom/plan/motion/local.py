@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from burstzoom.imaging.filters import dilate, pad
 from burstzoom.plan.motion.lucas_kanade import significance, solve
 
-AROUND = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]
+AROUND = [([(-1, 0), (0, -1), (0, 1), (1, 0)], 0.5), ([(-1, -1), (-1, 1), (1, -1), (1, 1)], 0.25)]  # with their weights
 BREAK_CELLS = 0.5
 SAME_CHI2 = 25  # neighbours whose flows differ by less share their equations
 REAL_CHI2 = 8  # a local flow starts to count here
@@ -32,17 +32,19 @@ def bend(local: Tensor) -> Tensor:
 def settle(equations: Tensor, local: Tensor, side: int, steps: tuple[int, ...]) -> Tensor:
     """A Lucas-Kanade step in which each block's window grows, by `steps`, over the neighbours that move as it does."""
     height, width = local.shape[1:]
+    batches = [([each], share) for ring, share in AROUND for each in ring] if local.is_cpu else AROUND  # fewer launches
     for number, step in enumerate(steps):
         padded, total = F.pad(torch.cat([equations, local]), (step,) * 4), equations.clone()
-        for dy, dx in AROUND:
-            other = padded[:, step + dy * step :, step + dx * step :][:, :height, :width]
-            apart = other[5:] - local
-            distance = torch.addcmul(apart[0].square(), apart[1], apart[1]).mul_(
-                (1.5 if number == 0 else 0.7) ** -2 / side**2
-            )
+        for offsets, share in batches:
+            shifted = [padded[:, step + dy * step :, step + dx * step :][:, :height, :width] for dy, dx in offsets]
+            others = torch.stack(shifted, 1) if len(shifted) > 1 else shifted[0][:, None]
+            apart = others[5:] - local[:, None]
+            distance = torch.addcmul(apart[0].square(), apart[1], apart[1])
+            distance *= (1.5 if number == 0 else 0.7) ** -2 / side**2
             if number:
                 distance.add_(significance(equations, apart), alpha=1 / SAME_CHI2)
-            total.addcmul_(other[:5], distance.neg_().add_(1).relu_(), value=0.25 if dy and dx else 0.5)
+            for other, likeness in zip(others[:5].unbind(1), distance.neg_().add_(1).relu_()):
+                total.addcmul_(other, likeness, value=share)
         equations = total
         local = local + (solve(equations, local, 1 / side**2) - local).clamp_(-side, side)
     if len(steps) == 1:

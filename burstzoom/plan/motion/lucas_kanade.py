@@ -18,6 +18,7 @@ from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.warp import enlarge_flow, lattice, nearest, sample
 from burstzoom.plan.motion.global_motion import MODELS, Cells, GlobalMotion
 from burstzoom.runtime.bands import by_bands
+from burstzoom.runtime.device import upload
 
 BLOCK = 4  # cells a side
 INDEPENDENT = 6  # of a block's 16 residuals, once the guide's filter has mixed them
@@ -52,7 +53,7 @@ class Level:
 
     def indices(self, cells: Cells, flow: Tensor) -> Tensor:
         """Where in a frame's image of this level `flow` takes the cells."""
-        corner = flow.new_tensor([cells.x, cells.y])[:, None, None] / cells.side
+        corner = upload([cells.x, cells.y], flow.device)[:, None, None] / cells.side
         return torch.add(lattice(cells.height, cells.width, flow.device) + corner, flow, alpha=1 / cells.side)
 
 
@@ -90,7 +91,7 @@ def compare(level: Level, frame: Tensor, motion: GlobalMotion, local: Tensor | N
         return [block_means(pairs), residual, inside[0]]
 
     means, residual, inside = by_bands(band, cells.height, cells.width, device)
-    variance, detail = level.variance(noise), means[[0, 2]] / 4
+    variance, detail = level.variance(noise), means[0:3:2] / 4
     # A gradient that is only noise says nothing about motion, and would slow the steps.
     signal = (1 - 0.6 * variance / (blur(detail.sum(0)) + 1e-14)).relu_().square_()
     weight = INDEPENDENT * signal / (0.5 * (means[5] + blur(means[5]))).maximum(variance)

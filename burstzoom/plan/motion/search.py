@@ -9,6 +9,7 @@ from burstzoom.imaging.warp import lattice, nearest, sample
 from burstzoom.plan.motion.global_motion import GlobalMotion
 from burstzoom.plan.motion.local import breaks, settle
 from burstzoom.plan.motion.lucas_kanade import BLOCK, Level, compare
+from burstzoom.runtime.device import upload
 
 WIDE_REACH, PAN_REACH, REACH = 7, 3, 1  # cells searched on the coarsest level, around a pan, and otherwise
 PREFERENCE = 0.35  # by this much of a block's cost, a local motion must beat the global one
@@ -54,7 +55,7 @@ def propagate(level: Level, frame: Tensor, motion: GlobalMotion, coarser: Tensor
     row, column = repeat(breaks(coarser, side), 2, (height, width)).nonzero().T
     if not len(row):
         return local
-    dy, dx = row.new_tensor([(0, 0, 0, -2, 2, -2, -2, 2, 2), (0, -2, 2, 0, 0, -2, 2, -2, 2)])[..., None]
+    dy, dx = upload([(0, 0, 0, -2, 2, -2, -2, 2, 2), (0, -2, 2, 0, 0, -2, 2, -2, 2)], row.device, None)[..., None]
     options = local[:, (row + dy).clamp(0, height - 1), (column + dx).clamp(0, width - 1)]
     options = torch.cat([torch.zeros_like(options[:, :1]), options], 1)  # (2, options, blocks)
 
@@ -63,7 +64,7 @@ def propagate(level: Level, frame: Tensor, motion: GlobalMotion, coarser: Tensor
         2, 1, -1
     )
     whole = motion.flow(level.blocks, frame.device)[:, row, column]
-    corner = frame.new_tensor(level.cells[:2])[:, None]
+    corner = upload(level.cells[:2], frame.device)[:, None]
     at = cells[:, None] + ((options + (whole + corner)[:, None]) / side)[..., None]
     theirs = sample(frame[None, None], at.flatten(1, 2)[None]).view_as(at[0])
     costs = theirs.sub_(sample(level.image[None, None], cells[None])[0]).square_().mean(2)
