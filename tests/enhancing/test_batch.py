@@ -9,6 +9,7 @@ from shots import SIZE, enhance, shoot, statuses
 from simulate import exif_tags, write_raw
 
 from burstzoom.core.errors import BurstError, OutputError, SettingsError
+from burstzoom.enhancing import burst, merge
 
 
 def test_damaged_frames_are_named_left_out_and_reported(tmp_path, notes):
@@ -87,3 +88,15 @@ def test_a_dng_too_large_for_libraw_is_refused_with_the_scale_that_fits(tmp_path
 def test_bad_settings_are_refused(tmp_path, options):
     with pytest.raises(SettingsError, match=f"--{next(iter(options))}"):
         enhance(shoot(tmp_path, 1), tmp_path / "a.tif", **options)
+
+
+def test_the_next_burst_is_read_while_one_merges_if_both_fit(tmp_path, monkeypatch):
+    for number, name in enumerate("ab"):
+        shoot(tmp_path / "card" / name, 2, start_s=100 * number)
+    events, reader, merged = [], burst.BurstReader, merge.merge
+    monkeypatch.setattr(burst, "BurstReader", lambda *given: events.append("read") or reader(*given))
+    monkeypatch.setattr(merge, "merge", lambda *given: events.append("merge") or merged(*given))
+    assert statuses(tmp_path / "card", tmp_path / "out") == [("written", "a_x1.tif"), ("written", "b_x1.tif")]
+    monkeypatch.setattr(burst, "bytes_on_disk", lambda headers: 1)
+    statuses(tmp_path / "card", tmp_path / "again")
+    assert " ".join(events) == "read read merge merge read merge read merge"

@@ -194,3 +194,12 @@ def test_one_batch_is_overfitted_and_every_parameter_learns(method, preset, chan
     losses = [float(trainer.step(batch, 1 - step / 30)) for step in range(30)]
     assert losses[-1] < (0.55 if preset == "paper" else 0.8) * losses[0]  # a slim one starts from least squares
     assert all(each.grad.abs().sum() > 0 for each in model.parameters())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_width_and_depth_size_a_new_network(method, tmp_path):
+    train(replace(QUICK, method=method, steps=1, width=0.5, depth=2), tmp_path / "w.safetensors")
+    config = load_weights(method, tmp_path / "w.safetensors").model.config
+    assert ((config.width, config.stages) == (32, (8, 14))) if method == "lkr" else config.blender == (24, 6)
+    with pytest.raises(SettingsError, match="--width"):
+        replace(QUICK, width=2, init="shipped")
