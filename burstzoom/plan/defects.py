@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from burstzoom.imaging.filters import pad
 from burstzoom.imaging.noise import Noise
 from burstzoom.plan.motion.global_motion import GlobalMotion
 from burstzoom.plan.source import Repairs, Source
@@ -28,6 +27,7 @@ FEWEST_MOVED, MOVED_QUADS = 5, 0.75  # frames, and their median distance from th
 CERTAINTY = 5  # standard errors
 LONELY = 1.5  # times the range of its neighbours, by which a fixed point stands out
 WEAKEST = 0.05  # of the brightness
+STUCK = 4  # times its neighbours. Less, and not white, may be the tip of something bright that hardly moved
 FEWEST_IN_LINE = 8
 RING = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # the first four are sides
 PAIRS = (
@@ -57,7 +57,7 @@ def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
     height, period = first.area.height, first.frame.colours.shape[-1]
 
     def search(rows: slice) -> list[Tensor]:
-        wide, inner = widened(rows, period + 1, height)
+        wide, inner = widened(rows, 2 * period + 1, height)
         frames = [source.values(wide) for source in examined]
         low, high = reduce(torch.minimum, frames), reduce(torch.maximum, frames)
         gains = upload(first.frame.balance, low.device)[first.colours(wide)]
@@ -89,7 +89,7 @@ def find_fixed_points(sources: Sequence[Source], motions: Sequence[GlobalMotion]
     span = first.frame.white_dn - first.frame.black_dn.mean()
 
     def search(rows: slice) -> list[Tensor]:
-        wide, inner = widened(rows, period + 1, height)
+        wide, inner = widened(rows, 2 * period + 1, height)
         counts = [source.counts(wide, slice(None)) for source in sources]
         mean = first.linear(reduce(Tensor.add_, counts[1:], counts[0].clone()) / frames)
         gains = upload(first.frame.balance, mean.device)[first.colours(wide)]
@@ -97,8 +97,8 @@ def find_fixed_points(sources: Sequence[Source], motions: Sequence[GlobalMotion]
         plane, row, column = places[(places[:, 1] >= inner.start) & (places[:, 1] < inner.stop)].T
 
         dy, dx = upload(period * RING[:4].T[..., None], mean.device, None)
-        ys, xs = (row + dy).clamp_(0, mean.shape[1] - 1), (column + dx).clamp_(0, width - 1)
-        excess = torch.stack([each[plane, row, column] - each[plane, ys, xs].mean(0) for each in counts])
+        ys, xs = 2 * (row + dy) + plane // 2, 2 * (column + dx) + plane % 2
+        excess = torch.stack([each[plane, row, column] - _read(each, ys, xs, period).mean(0) for each in counts])
         variance, usual = 1.25 * noise.variance(mean[plane, row, column]) * span**2, excess.mean(0)
         scatter = (excess - usual).square().sum(0) / (frames - 1)
         variance += 4 * (scatter - variance).relu_()  # few frames may understate the scene's own
@@ -117,10 +117,8 @@ def _has_moved(motions: Sequence[GlobalMotion], x: np.ndarray, y: np.ndarray) ->
 
 def _lone_points(mean: Tensor, gains: Tensor, noise: Noise, period: int, frames: int) -> Tensor:
     """The (plane, row, column) of pixels of a mean frame that stand out, and share that with two sides at most."""
-    padded, reach, inner = pad(mean, period, period, period, period), 2 * period, slice(period, -period)
-    up, down = padded[:, :-reach, inner], padded[:, reach:, inner]
-    left, right = padded[:, inner, :-reach], padded[:, inner, reach:]
-    high, low = up.maximum(down).maximum(left).maximum(right), up.minimum(down).minimum(left).minimum(right)
+    sides, reach = _sides(mean, period), 2 * period
+    high, low = reduce(torch.maximum, sides), reduce(torch.minimum, sides)
     level = high.lerp(low, 0.5)
     sigma = noise.variance(level).div_(frames).sqrt_()
     least = torch.maximum(high.sub_(low).mul_(LONELY), CERTAINTY * 1.1 * sigma).add_(level, alpha=WEAKEST)
@@ -128,9 +126,9 @@ def _lone_points(mean: Tensor, gains: Tensor, noise: Noise, period: int, frames:
 
     dy, dx = upload(RING, mean.device, None).T
     y, x = (2 * row + plane // 2)[:, None], (2 * column + plane % 2)[:, None]
-    ring = _read(mean, y + reach * dy, x + reach * dx)
+    ring = _read(mean, y + reach * dy, x + reach * dx, period)
     excess = mean[plane, row, column] - ring.mean(1)
-    spill = (_spill(mean, gains, y, x, reach) * excess.sign()[:, None]).sort().values[:, :2].mean(1)
+    spill = (_spill(mean, gains, y, x, period) * excess.sign()[:, None]).sort().values[:, :2].mean(1)
     alone = excess.abs() > LONELY * (ring.amax(1) - ring.amin(1))
     alone &= spill < SPILL * excess.abs() + sigma[plane, row, column]
     return torch.stack([plane, row, column], 1)[alone]
@@ -150,47 +148,59 @@ def _completed(where: np.ndarray, axis: int) -> np.ndarray:
     return np.concatenate(parts, 1)[[0, 3 - axis, axis]]
 
 
-def _read(image: Tensor, y: Tensor, x: Tensor) -> Tensor:
-    """At sensor pixels, keeping to the same plane at the edges."""
-    rows, columns = (y // 2).clamp(0, image.shape[1] - 1), (x // 2).clamp(0, image.shape[2] - 1)
+def _read(image: Tensor, y: Tensor, x: Tensor, period: int) -> Tensor:
+    """At sensor pixels. For a neighbour beyond the edge stands the opposite one, which has its colour."""
+    rows, columns = (
+        (at + 2 * period * ((at < 0).long() - (at >= side).long())).clamp_(0, side - 1)
+        for at, side in zip((y // 2, x // 2), image.shape[1:])
+    )
     return image[2 * (y % 2) + x % 2, rows, columns]
 
 
-def _spill(image: Tensor, gains: Tensor, y: Tensor, x: Tensor, reach: int) -> Tensor:
+def _sides(image: Tensor, period: int) -> list[Tensor]:
+    """The four nearest pixels of each one's plane and colour, likewise."""
+    sides = []
+    for axis in (1, 2):
+        padded = torch.cat([image.narrow(axis, period, period), image, image.narrow(axis, -2 * period, period)], axis)
+        sides += [padded.narrow(axis, start, image.shape[axis]) for start in (0, 2 * period)]
+    return sides
+
+
+def _spill(image: Tensor, gains: Tensor, y: Tensor, x: Tensor, period: int) -> Tensor:
     """By how much the four pixels beside each of (n, 1) stand out, in the units of its colour: (n, 4)."""
     dy, dx = upload(RING[:4], image.device, None).T
     side_y, side_x = y + dy, x + dx
-    around = _read(image, side_y[..., None] + reach * dy, side_x[..., None] + reach * dx).mean(2)
-    return (_read(image, side_y, side_x) - around) * _read(gains, side_y, side_x) / _read(gains, y, x)
+    around = _read(image, side_y[..., None] + 2 * period * dy, side_x[..., None] + 2 * period * dx, period).mean(2)
+    to_own_colour = _read(gains, side_y, side_x, period) / _read(gains, y, x, period)
+    return (_read(image, side_y, side_x, period) - around) * to_own_colour
 
 
 def _spikes(least: Tensor, change: Tensor, gains: Tensor, sign: int, noise: Noise, period: int, frames: int) -> Tensor:
     """The (plane, row, column) of pixels that stand out by `sign` even in the frame where they do so least."""
-    padded, reach = pad(sign * least, period, period, period, period), 2 * period
-    inner = slice(period, -period)
-    highest = padded[:, :-reach, inner].maximum(padded[:, reach:, inner])
-    highest = highest.maximum(padded[:, inner, :-reach]).maximum(padded[:, inner, reach:])
+    signed, reach = sign * least, 2 * period
+    highest = reduce(torch.maximum, _sides(signed, period))
     sigma = noise.variance(sign * highest).sqrt_()
     threshold = 4 if frames > 2 else 6
-    plane, row, column = torch.add(highest, sigma, alpha=threshold).lt(padded[:, inner, inner]).nonzero().T
+    plane, row, column = torch.add(highest, sigma, alpha=threshold).lt(signed).nonzero().T
 
     dy, dx = upload(RING, least.device, None).T
     y, x = (2 * row + plane // 2)[:, None], (2 * column + plane % 2)[:, None]
-    ring = sign * _read(least, y + reach * dy, x + reach * dx)
+    ring = sign * _read(least, y + reach * dy, x + reach * dx, period)
     excess = sign * least[plane, row, column] - ring.mean(1)
     own, level = least[plane, row, column], sign * ring.mean(1)
     # Where the neighbours change from frame to frame and the pixel does not, less of an excess gives it away.
-    stuck = _read(change, y + reach * dy, x + reach * dx).mean(1) > 4 * change[plane, row, column] + 1e-6
+    stuck = _read(change, y + reach * dy, x + reach * dx, period).mean(1) > 4 * change[plane, row, column] + 1e-6
+    stuck &= ((own > STUCK * level) | (own > 0.9) | (own < 0.1 * level)) & (frames > 2)
     stands_out = excess > torch.where(stuck, 1, 4) * (ring.amax(1) - ring.amin(1))
     stands_out &= own > 1.4 * level if sign > 0 else own < 0.25 * level
     kept = stands_out.nonzero()[:, 0]
     plane, row, column, y, x, excess, stuck = (each[kept] for each in (plane, row, column, y, x, excess, stuck))
 
     # A glint that wanders by less than a pixel spills onto other sides in each frame, so the least of them hides that.
-    spill, wandering = (sign * _spill(each, gains, y, x, reach).mean(1) for each in (least, change))
+    spill, wandering = (sign * _spill(each, gains, y, x, period).mean(1) for each in (least, change))
     spill = spill + ~stuck * (0.5 * sign * wandering).relu_()
     sigma = sigma[plane, row, column]
-    movement = stuck * (_read(change, y + dy[:4], x + dx[:4]).mean(1) - 3 * sigma).relu()
+    movement = stuck * (_read(change, y + dy[:4], x + dx[:4], period).mean(1) - 3 * sigma).relu()
     return torch.stack([plane, row, column], 1)[spill < SPILL * excess + sigma + 0.5 * movement]
 
 
@@ -199,7 +209,7 @@ def _stand_out_in_most(frames: Sequence[Tensor], places: Tensor, period: int, wh
     plane, row, column = places.T[..., None]
     dy, dx = upload(RING[:4], places.device, None).T * 2 * period
     own = torch.stack([each[plane, row, column][:, 0] for each in frames])
-    ring = torch.stack([_read(each, 2 * row + plane // 2 + dy, 2 * column + plane % 2 + dx) for each in frames])
+    ring = torch.stack([_read(each, 2 * row + plane // 2 + dy, 2 * column + plane % 2 + dx, period) for each in frames])
     stands_out = (own > 1.1 * ring.amax(2)) | (own < 0.5 * ring.amin(2))
     always_white = (own > 0.99 * white).all(0) & (own > 2 * ring.amax(2)).any(0)  # which long exposures hide
     return always_white | (stands_out.sum(0) >= MOST * (ring.median(2).values < 0.9 * white).sum(0).clamp_(min=1))

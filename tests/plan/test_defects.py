@@ -19,13 +19,13 @@ def test_hot_and_dead_pixels_are_repaired_and_stars_are_not(reach):
     y, x = np.mgrid[:1024, :1024] / FINE
     stars = sum(np.exp(-((x - at) ** 2 + (y - 120.5) ** 2) / (2 * 0.5**2)) for at in (90.5, 111.5, 140.2, 160.9))
     frames = shoot((0.05 + stars[..., None] * np.array([0.4, 0.8, 0.5])).astype(np.float32), 5, reach)
-    defects = {(0, 5, 60): WHITE, (1, 20, 9): BLACK + 4000, (3, 50, 33): BLACK}
+    defects = {(0, 5, 60): WHITE, (1, 20, 9): BLACK + 4000, (3, 50, 33): BLACK, (3, 30, 0): WHITE, (0, 63, 7): WHITE}
     for frame in frames:
         for where, count in defects.items():
             frame.counts[where] = count
     source = plan(frames).stack.layers[0].source
     assert set(map(tuple, source.repairs.where.T.tolist())) == set(defects)
-    assert [float(source.values(slice(None))[where]) for where in defects] == pytest.approx([0.05] * 3, abs=0.01)
+    assert [float(source.values(slice(None))[where]) for where in defects] == pytest.approx([0.05] * 5, abs=0.01)
 
 
 @pytest.mark.parametrize("orientation", [1, 3, 6])
@@ -58,6 +58,13 @@ def test_fine_detail_that_moves_is_not_taken_for_defects():
     world = np.random.default_rng(0).random((256, 256, 1)).repeat(4, 0).repeat(4, 1).repeat(3, 2) ** 2 * 1.5
     frames = shoot(world.astype(np.float32), 6)
     assert repair_defects([Source(each, CPU) for each in frames], Noise(*DAY))[0].repairs.counts.size <= 2
+
+
+def test_the_tip_of_something_bright_that_hardly_moves_is_no_defect():
+    y, x = np.mgrid[:1024, :1024] / FINE
+    tips = sum(np.hypot(x - at, y - 121.5) < 1.3 for at in np.arange(61.5, 200, 12))
+    frames = shoot((0.05 + 0.1 * tips[..., None] * np.ones(3)).astype(np.float32), 12, 0.6, noise=(2e-5, 1e-8))
+    assert not repair_defects([Source(each, CPU) for each in frames], Noise(2e-5, 1e-8))[0].repairs.counts.size
 
 
 def test_a_hot_pixel_is_found_though_long_exposures_blow_its_neighbours():

@@ -43,7 +43,9 @@ def close_clip_gaps(frame: Frame) -> Frame:
         """Whether some counts are blown, none lie between them and the cut, and so many levels lead up to that."""
         high = plane[plane > 0.95 * cut]
         blown, below = np.count_nonzero(high >= frame.clip_dn), high[high <= cut]
-        return bool(0 < blown == len(high) - len(below)) and len(np.unique(below)) >= levels
+        if not 0 < blown == len(high) - len(below) or len(np.unique(below)) < levels:
+            return False
+        return bool((np.minimum(plane[:, 1:], plane[:, :-1]) >= frame.clip_dn).sum() > blown / 10)  # not hot pixels
 
     limits = [
         cut if share < 0.9 and jumps(plane[::_STEP], cut, 0) and jumps(plane, cut, 8) else 65535

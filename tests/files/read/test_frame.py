@@ -109,6 +109,13 @@ def test_red_that_jumps_to_white_from_a_balanced_cut_is_put_back(tmp_path):
     assert np.array_equal(mended[1:], honest[1:])
 
 
+def test_hot_pixels_are_no_sign_of_a_balanced_cut(tmp_path):
+    cut = BLACK_DN + (WHITE_DN - BLACK_DN) / BALANCE[0]
+    ramp = np.linspace(BLACK_DN, cut, np.prod(SIZE)).reshape(SIZE[::-1]).T.round()
+    ramp[::2, 10] = WHITE_DN
+    assert load(write_raw(tmp_path / "a.dng", ramp, {})).window()[0].max() == WHITE_DN
+
+
 def test_a_sensor_that_clips_below_its_white_level_is_found_out(tmp_path):
     random = np.random.default_rng(0)
     ramp = expose(np.tile(np.linspace(0.3, 1.2, 300), (200, 1)), random)
