@@ -60,11 +60,10 @@ def test_fine_detail_that_moves_is_not_taken_for_defects():
     assert repair_defects([Source(each, CPU) for each in frames], Noise(*DAY))[0].repairs.counts.size <= 2
 
 
-def test_the_tip_of_something_bright_that_hardly_moves_is_no_defect():
-    y, x = np.mgrid[:1024, :1024] / FINE
-    tips = sum(np.hypot(x - at, y - 121.5) < 1.3 for at in np.arange(61.5, 200, 12))
-    frames = shoot((0.05 + 0.1 * tips[..., None] * np.ones(3)).astype(np.float32), 12, 0.6, noise=(2e-5, 1e-8))
-    assert not repair_defects([Source(each, CPU) for each in frames], Noise(2e-5, 1e-8))[0].repairs.counts.size
+def test_fine_detail_that_two_frames_happen_to_share_is_not_taken_for_defects():
+    world = np.random.default_rng(0).random((512, 512, 1)).repeat(2, 0).repeat(2, 1).repeat(3, 2) ** 2 * 0.3 + 0.02
+    frames = shoot(world.astype(np.float32), 2, 0.5, noise=(2e-5, 1e-8))
+    assert repair_defects([Source(each, CPU) for each in frames], Noise(2e-5, 1e-8))[0].repairs.counts.size <= 2
 
 
 def test_a_hot_pixel_is_found_though_long_exposures_blow_its_neighbours():
