@@ -5,9 +5,12 @@ frame's raw samples are aligned to that, a few blocks at a time. Where the refer
 it, the merge has lost something, such as a thin thing that moved in dim light, and the other frames give way.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import product
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,10 +55,9 @@ def follow_sway(stack: Stack) -> Stack:
     bent, dropped = blur(reduce(torch.add, (_signs(stack, each) for each in layers[1:])) / (len(layers) - 1), 3)
     swaying = ((bent - SWAYING[0]) / (SWAYING[1] - SWAYING[0])).clamp_(0, 1)
     own, other = _details(stack)
-    moved = (dropped / DROPPED).maximum(own / (LONE_DETAIL + 4 * other.relu())).sub_(1).clamp_(0, 1)
+    moved = (dropped / DROPPED).maximum(own / (LONE_DETAIL + 6 * other.relu())).sub_(1).clamp_(0, 1)
     uneasy = swaying.maximum(dilate(dilate(moved * (dilate(own) < CLEAR_DETAIL))))
-    side = CPU_WINDOW_BLOCKS if device.type == "cpu" else GPU_WINDOW_BLOCKS
-    windows = [Box(side * x, side * y, side, side) for y, x in pool(uneasy, side).nonzero().tolist()]
+    windows = list(_covering(uneasy.cpu().numpy(), CPU_WINDOW_BLOCKS if device.type == "cpu" else GPU_WINDOW_BLOCKS))
     if not windows:
         return stack
     height, width = layers[0].trust.shape
@@ -73,6 +75,14 @@ def follow_sway(stack: Stack) -> Stack:
         return replace(moved, trust=(upload(layer.trust, device, None) * fits).round_().byte().cpu().numpy())
 
     return replace(stack, layers=[layers[0], *in_parallel(changed, range(1, len(layers)), device)])
+
+
+def _covering(blocks: np.ndarray, side: int) -> Iterator[Box]:
+    """In each square of a grid, the least box that holds all the blocks that are not 0."""
+    for top, left in product(*(range(0, length, side) for length in blocks.shape)):
+        y, x = blocks[top : top + side, left : left + side].nonzero()
+        if len(y):
+            yield Box(*map(int, (left + x.min(), top + y.min(), np.ptp(x) + 1, np.ptp(y) + 1)))
 
 
 def _signs(stack: Stack, layer: Layer) -> Tensor:

@@ -48,7 +48,8 @@ class TrustModel:
             slipped = COLOUR_SLIP**2 / 4**scale * blur(_squared_slope(colour))
             tolerance = slipped + COLOUR_ALIASING * blur(texture).relu_()
             darker = level.minimum(colour).mean(0)  # a bright neighbour's contrast does not excuse a ghost in the dark
-            self.colour_scales.append((level, tolerance.minimum((MOST_COLOUR * darker).square())))
+            tolerance = tolerance.minimum((MOST_COLOUR * darker).square())
+            self.colour_scales.append((level, self._offset(level, scale), tolerance))
             colour, texture = pool(colour, 2), pool(texture, 2)
 
     def trust(self, luma: Comparison, colour: Tensor, local: Tensor | None, noise: Noise, clear: Tensor) -> Tensor:
@@ -78,8 +79,8 @@ class TrustModel:
         Each looks only at what is still trusted, so that a strong difference does not spoil its surroundings.
         """
         granted = 1 - COLOUR_WITHHELD * near_motion.mul_(2).clamp_(max=1)
-        for scale, (level, tolerance) in enumerate(self.colour_scales):
-            allowed = noise.variance(level) * (0.14 * self.colour_share / 4**scale) + self._offset(level, scale)
+        for scale, (level, offset, tolerance) in enumerate(self.colour_scales):
+            allowed = noise.variance(level) * (0.14 * self.colour_share / 4**scale) + offset
             allowed.addcmul_(tolerance, pool(granted, 2**scale))
             errors = blur(pool(difference * trust, 2**scale)).square_().div_(allowed)
             agreement = _agreement(blur((errors[0] + errors[1] + errors[2]) / 2.5))
