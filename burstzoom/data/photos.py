@@ -64,7 +64,7 @@ class Photos:
     def _read(self, path: Path) -> np.ndarray | None:
         if path not in self._loaded and path not in self._unreadable:
             if len(self._loaded) >= POOL + HELD_OUT:
-                del self._loaded[next(iter(self._loaded))]
+                self._loaded.pop(list(self._loaded)[0], None)  # noqa: RUF015, since another thread may add one
             try:
                 self._loaded[path] = load_photo(path)
             except FrameError as error:

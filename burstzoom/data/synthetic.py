@@ -229,11 +229,18 @@ class Simulator:
             kept = ((rejection + self._tensor(self.rng.normal(0.2, 0.5, self.bursts), 5)) * 4).clamp(0, 1)
             trust = trust.lerp(kept, self._tensor(self._sometimes(0.15), 5))
             error_px = error_px + 0.5 * (1 - trust)  # what is half trusted is usually half aligned
+            error_px = error_px + self._unnoticed(frames, quads)
             fewer = np.where(self._sometimes(0.1), self.rng.integers(1, 5, self.bursts), frames)
             fewer[replaced] = self.rng.choice([1, 1, 1, 2, 3], replaced.sum())
             trust = trust * self._tensor(np.arange(frames) < fewer[:, None], 5)
             trust[:, 0] = 1
         return flow, flow + self._field(frames, 2, quads) * error_px * self._tensor(0.6 * moved[None], 5), trust
+
+    def _unnoticed(self, frames: int, quads: int) -> Tensor:
+        """Errors of the flow that trust lets by: leaves that sway in most frames, or a thing that moved in a few."""
+        sway = self._tensor(self._sometimes(0.12) * self._spread(0.08, 0.6), 5) * self._field(1, 1, quads).relu()
+        ghost = self._tensor(self._sometimes(0.08) * self._spread(1, 6), 5)
+        return sway + ghost * (self._field(frames, 1, quads) - 0.8).relu()
 
     def _disagreement(self, trust: Tensor, planes: int) -> Tensor:
         """A gain for the flicker, shading and faint ghosts that trust lets by. Unmet, they would become grids."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import cycle, islice
 
 import numpy as np
@@ -27,7 +27,15 @@ from burstzoom.runtime.device import upload
 MOSAIC_SHARES = (0.84, 0.05, 0.08, 0.03)
 SQUARE_PX = 42  # the side of what the estimator reads; with its margins, a size that suits the FFT
 READING_ERRORS = (0.018, 0.018, 0.015, 0.025, 0.04, 0.045, 0.045, 0.012, 0.012, 0.012, 0.012, 0.25)  # each number's own
+LENSES = 6000  # each is worked out once
 USES, REST = 4, 16  # shooting and merging cost more than learning, so a shot is used again after so many others
+
+
+@cache
+def _optics(seed: int) -> tuple[Tensor, float, np.ndarray]:
+    """A lens, and its transfer function at the PROBES."""
+    optics = draw_optics(np.random.default_rng(seed), OVERSAMPLE)
+    return *optics, transfer_at(optics.spread, PROBES.reshape(-1, 2), OVERSAMPLE)
 
 
 class LensSimulator(Simulator):
@@ -110,10 +118,9 @@ class LensSimulator(Simulator):
         if self.rng.random() < 0.12:
             transfer, probed, low_pass_px = torch.ones((), device=self.device), np.ones((3, len(probes))), 0.0
         else:
-            spread, low_pass_px = draw_optics(self.rng, OVERSAMPLE)
+            spread, low_pass_px, probed = _optics(int(self.rng.integers(LENSES)))
             padded = F.pad(upload(spread, self.device), (0, size - spread.shape[-1]) * 2)
             transfer = torch.fft.rfft2(padded.roll((-(spread.shape[-1] // 2),) * 2, (1, 2)))
-            probed = transfer_at(spread, probes, OVERSAMPLE)
             if self.alike > 1 and self.rng.random() < 0.6:  # the estimator reads frames with all their lateral colour
                 transfer = transfer * self._lateral_colour(size)
         if self.mosaic is not FULL_COLOUR or self.rng.random() < 0.3:

@@ -149,6 +149,30 @@ def locate(group: Group, clip: Tensor) -> Samples:
     return Samples(values, colours, weights, x.add(y, alpha=4 * width + 2 * RIM).long(), offsets, group.roll)
 
 
+def linearise(image: Tensor, samples: Samples, lateral: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Each sample's residual y − Ax, and the derivatives of Ax by its frame's flow in quads: each (B, N, P, h, w).
+
+    `image` is (B, 3, 4h, 4w), in the samples' own units, and `lateral` is the patch's.
+    """
+    cells, (x, y) = samples.cells, samples.offsets.split(1, 2)
+    if lateral is not None:
+        red, blue = _tapered(lateral)[:, :, :, None, None].unbind(1)
+        x, y = (
+            each - 4 * (red[:, axis] * (samples.colours == 0) + blue[:, axis] * (samples.colours == 2))
+            for axis, each in enumerate((x, y))
+        )
+        cells = cells + x.round().add(y.round(), alpha=image.shape[-1] + 2 * RIM).long()
+        x, y = x - x.round(), y - y.round()
+    seen = aperture(image)
+    maps = F.pad(torch.cat([seen[..., 1:-1, 1:-1], *differences(seen)]), (RIM,) * 4, mode="replicate")
+    value, along_x, along_y = (
+        each.reshape(-1).index_select(0, cells.view(-1)).view_as(cells) for each in maps.chunk(3)
+    )
+    along_x, along_y = SLOPE * along_x, SLOPE * along_y
+    residual = samples.values - value - x * along_x - y * along_y
+    return residual, -4 * along_x, -4 * along_y  # more flow puts a sample further back, by four cells a quad
+
+
 def accumulate(patch: Patch) -> Sums:
     """Add up every sample of a patch, one group of frames at a time. Gradients reach the flow through the offsets."""
     (height, width), bursts = patch.quads, len(patch.balance)

@@ -6,7 +6,9 @@ from typing import Any
 from burstzoom.core.settings import LENS
 from burstzoom.lens.network import LensConfig, LensNetworks
 from burstzoom.methods.base import Network
-from burstzoom.methods.burstm.network import PAPER, BurstM, BurstMConfig
+from burstzoom.methods.burstm.format_1 import FORMAT_1_CONFIG, BurstMFormat1
+from burstzoom.methods.burstm.paper import BurstMPaper, BurstMPaperConfig
+from burstzoom.methods.burstm.slim import BurstM, BurstMConfig
 from burstzoom.methods.lkr.paper import LkrPaper, LkrPaperConfig
 from burstzoom.methods.lkr.slim import Lkr, LkrConfig
 
@@ -15,19 +17,18 @@ ARCHITECTURES: dict[tuple[str, str], tuple[type[Network], Any]] = {
     ("lkr", "paper"): (LkrPaper, LkrPaperConfig()),
     (LENS, "slim"): (LensNetworks, LensConfig()),
     ("burstm", "slim"): (BurstM, BurstMConfig()),
-    ("burstm", "paper"): (BurstM, PAPER),
+    ("burstm", "paper"): (BurstMPaper, BurstMPaperConfig()),
 }
+FORMAT_1_ARCHITECTURES = ARCHITECTURES | {("burstm", "slim"): (BurstMFormat1, FORMAT_1_CONFIG)}
 
 
 def resized(config: Any, width: float, depth: float) -> Any:
     """A slim configuration with so many times the channels, in steps of eight, and so many times the blocks."""
 
     def scaled(name: str, value: Any) -> Any:
-        if name in ("encoder", "blender"):
-            return scaled("width", value[0]), scaled("blocks", value[1])
         if isinstance(value, tuple):
             return tuple(scaled(name, each) for each in value)
-        if "width" in name or name == "decoder":
+        if "width" in name:
             return 8 * max(1, round(value * width / 8))
         return max(1, round(value * depth)) if name.endswith(("blocks", "stages")) else value
 

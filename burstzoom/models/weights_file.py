@@ -1,8 +1,8 @@
 """Weights and checkpoints on disk: safetensors files, which hold no code, with a JSON description.
 
-Format 1 has one metadata entry, "burstzoom", with `format`, `method`, `preset`, `config`, `training` and perhaps
+A file has one metadata entry, "burstzoom", with `format`, `method`, `preset`, `config`, `training` and perhaps
 `halo_px`. A checkpoint is a weights file with more: the optimisers' tensors, named `optimiser.*`, and the state of the
-run under `run`.
+run under `run`. Formats 1 and 2 differ only in the layers of the slim BurstM, and a file has the lowest that fits it.
 """
 
 import hashlib
@@ -21,10 +21,10 @@ from burstzoom.core.settings import LENS, WEIGHTS_FOLDER
 from burstzoom.files.write.atomic import whole_file
 from burstzoom.lens.network import LensNetworks
 from burstzoom.methods.base import Method, Network
-from burstzoom.models.catalogue import ARCHITECTURES
+from burstzoom.models.catalogue import ARCHITECTURES, FORMAT_1_ARCHITECTURES
 from burstzoom.models.halo import FULL_HALO_PX, measure_halo
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_SETTING = 4096  # of any number in a configuration
 _MALFORMED = LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RuntimeError
 
@@ -72,7 +72,7 @@ def ready(weights: Weights) -> Any:
 
 def save_weights(weights: Weights, path: Path) -> None:
     description = {
-        "format": FORMAT,
+        "format": 1 if type(weights.model) is FORMAT_1_ARCHITECTURES[weights.method, weights.preset][0] else FORMAT,
         "method": weights.method,
         "preset": weights.preset,
         "config": asdict(weights.model.config),
@@ -106,7 +106,9 @@ def load_weights(method: str | None, path: Path) -> Weights:
             for name in list(tensors)
             if name.startswith("optimiser.")
         }
-        model = _build(method, description["preset"], description["config"], tensors)
+        architectures = FORMAT_1_ARCHITECTURES if description["format"] == 1 else ARCHITECTURES
+        architecture, config = architectures[method, description["preset"]]
+        model = _build(architecture, config, description["config"], tensors)
         training, run, halo_px = dict(description["training"]), dict(description["run"]), description.get("halo_px")
         return Weights(method, description["preset"], model, training, optimiser, run, halo_px and int(halo_px))
     except OSError as error:
@@ -115,8 +117,7 @@ def load_weights(method: str | None, path: Path) -> Weights:
         raise WeightsError(f"{path} is damaged, or is not a burstzoom weights file.") from error
 
 
-def _build(method: str, preset: str, settings: dict[str, Any], tensors: dict[str, Tensor]) -> Network:
-    architecture, config = ARCHITECTURES[method, preset]
+def _build(architecture: type[Network], config: Any, settings: dict[str, Any], tensors: dict[str, Tensor]) -> Network:
     settings = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
     numbers = [each for value in settings.values() for each in (value if isinstance(value, tuple) else [value])]
     if any(not 0 <= each <= LARGEST_SETTING for each in numbers if not isinstance(each, str)):

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from burstzoom.core.geometry import Box
 from burstzoom.imaging.filters import blur, differences, pad, pool
-from burstzoom.imaging.formation import RIM, SLOPE, Samples, accumulate, aperture, locate
+from burstzoom.imaging.formation import Samples, accumulate, linearise, locate
 from burstzoom.imaging.least_squares import solve_linear
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.patch import Patch
@@ -50,22 +49,6 @@ def raw_equations(patch: Patch, noise: Noise) -> Tensor:
     # A frame fits its own noise best where it lies now, so blocks that hold nothing else would only hold it back.
     slope = torch.hypot(*differences(pad(level, 1, 1, 1, 1))).square_()
     return torch.cat(equations, 1) * (1 - NOISE_SLOPE * variance / (blur(pool(slope, BLOCK)) + 1e-14)).relu_().square_()
-
-
-def linearise(image: Tensor, samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
-    """Each sample's residual y − Ax, and the derivatives of Ax by its frame's flow in quads: each (B, N, P, h, w).
-
-    `image` is (B, 3, 4h, 4w), in the samples' own units.
-    """
-    seen = aperture(image)
-    maps = F.pad(torch.cat([seen[..., 1:-1, 1:-1], *differences(seen)]), (RIM,) * 4, mode="replicate")
-    cells = samples.cells
-    value, along_x, along_y = (
-        each.reshape(-1).index_select(0, cells.view(-1)).view_as(cells) for each in maps.chunk(3)
-    )
-    along_x, along_y = SLOPE * along_x, SLOPE * along_y
-    residual = samples.values - value - samples.offsets[:, :, :1] * along_x - samples.offsets[:, :, 1:] * along_y
-    return residual, -4 * along_x, -4 * along_y  # more flow puts a sample further back, by four cells a quad
 
 
 def motion_equations(image: Tensor, samples: Samples, variance: Tensor) -> Tensor:

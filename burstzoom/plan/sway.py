@@ -16,7 +16,7 @@ from torch import Tensor
 
 from burstzoom.core.geometry import Box
 from burstzoom.imaging.filters import blur, dilate, enlarge, pool
-from burstzoom.imaging.formation import locate
+from burstzoom.imaging.formation import linearise, locate
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.warp import lattice, sample
@@ -26,7 +26,7 @@ from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.motion.coarse import DETAIL_BLOCK
 from burstzoom.plan.motion.local import bend
 from burstzoom.plan.motion.lucas_kanade import BLOCK, solve
-from burstzoom.plan.refine import first_image, linearise, raw_equations
+from burstzoom.plan.refine import first_image, raw_equations
 from burstzoom.plan.selection import make_thumbnail
 from burstzoom.runtime.device import upload
 from burstzoom.runtime.workers import in_parallel

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from burstzoom.core.settings import LENS
 from burstzoom.data.batch import Batch
 from burstzoom.training.losses import displayed_loss, l1_loss, restoring_loss
+from burstzoom.training.muon import Muon
 from burstzoom.training.settings import TrainSettings
 
 Optimisers = list[torch.optim.Optimizer]
@@ -19,7 +20,7 @@ def muon(model: nn.Module, rate: float) -> Optimisers:
     """Muon for the kernels, and Adam for the biases."""
     kernels = [each for each in model.parameters() if each.ndim == 2]
     others = [each for each in model.parameters() if each.ndim != 2]
-    return [torch.optim.Muon(kernels, rate, weight_decay=0.01), torch.optim.Adam(others, rate / 3)]
+    return [Muon(kernels, rate, weight_decay=0.01), torch.optim.Adam(others, rate / 3)]
 
 
 def adam(model: nn.Module, rate: float) -> Optimisers:
@@ -76,7 +77,7 @@ RECIPES = {
     ("burstm", "slim"): Recipe(
         ((1, 40), (2, 36), (2, 36), (2, 36), (2, 36), (2.5, 32), (3, 28), (4, 24)),
         frames=range(1, 23),
-        side_weight=0.001,
+        rate=0.003,
     ),
     ("burstm", "paper"): Recipe(
         ((2, 192), (3, 128), (4, 96)),

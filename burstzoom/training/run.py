@@ -21,6 +21,7 @@ from burstzoom.data.synthetic import Synthetic
 from burstzoom.data.syntheticburst import SyntheticBurst
 from burstzoom.data.through_lens import ThroughLens
 from burstzoom.enhancing.gpu_check import working_device
+from burstzoom.methods.burstm.slim import BurstM
 from burstzoom.models.catalogue import ARCHITECTURES, resized
 from burstzoom.models.weights_file import Weights, load_model, load_weights, shipped_path
 from burstzoom.runtime.pool import bounded_map
@@ -32,6 +33,7 @@ from burstzoom.training.trainer import Trainer, validate
 
 DIVERGED_DB = 6  # a validation score this far below the run's best ends it
 GPU_STRIDE = 32  # steps between the looks at the loss and the clock, for which a GPU must catch up
+MAKERS = 3  # threads that make batches for a GPU
 FREE_OPTIONS = ("data", "device", "save_seconds", "resume", "overwrite")  # may differ when a run is resumed
 
 
@@ -96,12 +98,12 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
 
 
 def _batches(dataset: Dataset, seed: int, team: Team, first: int) -> Iterator[Batch]:
-    """For a GPU, a thread makes them ahead."""
+    """For a GPU, threads make them ahead."""
 
     def make(step: int) -> Batch:
         return dataset.batch(np.random.default_rng([seed, team.rank, step]), step)
 
-    return map(make, count(first)) if team.device.type == "cpu" else bounded_map(make, count(first), 1, 1)
+    return map(make, count(first)) if team.device.type == "cpu" else bounded_map(make, count(first), MAKERS, 0)
 
 
 def _open_run(settings: TrainSettings, options: dict[str, object], files: RunFiles) -> tuple[Weights, list[Entry]]:
@@ -138,6 +140,8 @@ def _open_run(settings: TrainSettings, options: dict[str, object], files: RunFil
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         model = architecture(replace(config, warping=settings.warping) if settings.warping else config)
+    if isinstance(model, BurstM) and not (settings.width or settings.depth):
+        model.skip.load_state_dict(load_model("lkr", None).state_dict())
     return Weights(settings.method, preset, model), []
 
 

@@ -77,7 +77,7 @@ def rewritten(path, tensors=None, **changes):
         (lambda path: path.write_bytes(shipped_path("lkr").read_bytes()[:-100]), "damaged"),
         (lambda path: torch.save({"a": torch.ones(1)}, path), "damaged"),
         (lambda path: path.write_bytes(shipped_path("burstm").read_bytes()), "--method burstm"),
-        (lambda path: rewritten(path, format=2), "Upgrade"),
+        (lambda path: rewritten(path, format=3), "Upgrade"),
         (lambda path: rewritten(path, config={"width": 4000}), "damaged"),
         (lambda path: rewritten(path, config={"width": 0}), "damaged"),
         (lambda path: rewritten(path, config={"stages": []}), "damaged"),

@@ -12,14 +12,14 @@ from burstzoom.methods.base import Conv, to_features
 class FNet(nn.Module):
     """An hourglass without skip connections. It halves the resolution once for each width but the last."""
 
-    def __init__(self, widths: tuple[int, ...]) -> None:
+    def __init__(self, widths: tuple[int, ...], planes: int = 4, outputs: int = 2) -> None:
         super().__init__()
-        self.down = nn.ModuleList(_stage(*pair) for pair in pairwise((8, *widths[:-1])))
+        self.down = nn.ModuleList(_stage(*pair) for pair in pairwise((2 * planes, *widths[:-1])))
         self.up = nn.ModuleList(_stage(*pair) for pair in pairwise((widths[-2], *widths[:0:-1])))
-        self.head = nn.Sequential(Conv(widths[1], widths[0]), nn.LeakyReLU(0.2), Conv(widths[0], 2, gain=0.1))
+        self.head = nn.Sequential(Conv(widths[1], widths[0]), nn.LeakyReLU(0.2), Conv(widths[0], outputs, gain=0.1))
 
     def forward(self, reference: Tensor, frames: Tensor) -> Tensor:
-        """From (B, 1, 4, h, w) and (B, N, 4, h, w) to a flow in [−1, 1]: (B, N, 2, h, w)."""
+        """From (B, 1, planes, h, w) and (B, N, planes, h, w) to (B, N, outputs, h, w) in [−1, 1], the flow first."""
         features, sizes = to_features(reference.expand_as(frames).flatten(0, 1), frames.flatten(0, 1)), []
         for stage in self.down:
             sizes.append(features.shape[-2:])

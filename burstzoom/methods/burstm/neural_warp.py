@@ -52,3 +52,7 @@ class BilinearWarp(nn.Module):
 
     def forward(self, features: Tensor, at: Tensor, cell: float) -> Tensor:
         return sample(self.head(features).contiguous().float(), at, outside="zeros")
+
+
+def neural_warp(warping: str, width: int, limit: float) -> nn.Module:
+    return FourierWarp(width, limit) if warping == "fourier" else BilinearWarp(width)

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from burstzoom.imaging.formation import accumulate
+from burstzoom.imaging.formation import Sums, accumulate
 from burstzoom.imaging.least_squares import solve_linear
 from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.resample import Grid, resample
 from burstzoom.methods.base import Conv, Estimate, Method, inverted_residuals, to_features, unfold_blocks
-from burstzoom.methods.context import FACTS, describe
+from burstzoom.methods.context import FACTS, Context, describe
 from burstzoom.methods.correction import Hints, Reader, Writer
 
 
@@ -36,28 +36,36 @@ class Lkr(Method):
         width = config.width
         self.read_density, self.read_facts = Conv(3, width, 4, stride=4), Conv(FACTS, width, 1)
         blocks = [inverted_residuals(width, count) for count in config.stages]
-        blocks[0].insert(1, _Coarse(width, config.coarse_width, config.coarse_blocks))
-        self.stages = nn.ModuleList(_Stage(width, each) for each in blocks)
+        blocks[0].insert(1, Coarse(width, config.coarse_width, config.coarse_blocks))
+        self.stages = nn.ModuleList(Stage(width, each) for each in blocks)
         self.finest = _Finest(width, config.finest_blocks)
 
     def forward(self, patch: Patch, grid: Grid) -> Estimate:
         sums = accumulate(patch)
         context = describe(solve_linear(sums), sums, patch)
+        state, detail = self.solve(sums, context)
+        return Estimate(self.draw(state, detail, sums, context, grid) / patch.balance, sums=sums)
+
+    def solve(self, sums: Sums, context: Context) -> tuple[Tensor, Tensor]:
+        """The features and the detail after the last stage."""
         state = self.read_facts(to_features(context.facts))
         state = state + self.read_density(context.density.to(state.dtype))
         detail = context.detail
         for stage in self.stages:
             state, detail = stage(Hints.of(detail, sums, context), state)
+        return state, detail
 
+    def draw(self, state: Tensor, detail: Tensor, sums: Sums, context: Context, grid: Grid) -> Tensor:
+        """The white-balanced picture on a grid."""
         image = context.image(detail)
         picture = resample(image, 2, grid)
         if grid.scale > 2:
             luma = resample(self.finest(detail, sums.pulls(image, context.reach), state), 4, grid)
             picture = torch.addcmul(picture, luma, resample(context.unit, 2, grid), value=min(1, 2 * (grid.scale - 2)))
-        return Estimate(picture / patch.balance, sums=sums)
+        return picture
 
 
-class _Stage(nn.Module):
+class Stage(nn.Module):
     def __init__(self, width: int, blocks: nn.Sequential) -> None:
         super().__init__()
         self.read, self.blocks, self.write = Reader(width, 4, 4), blocks, Writer(width, 4)
@@ -79,7 +87,7 @@ class _Finest(nn.Module):
         return unfold_blocks(self.write(self.blocks(self.read(detail, pulls, state))) * 0.5, 8)
 
 
-class _Coarse(nn.Module):
+class Coarse(nn.Module):
     """Blocks at half the resolution: they see twice as far, which noisy bursts need, for a quarter of the cost."""
 
     def __init__(self, width: int, coarse_width: int, blocks: int) -> None:
