@@ -39,6 +39,27 @@ def generate_picture(seed: int) -> np.ndarray:
             draw.text((0, y), "".join(rng.choice(letters, 100)), ink, ImageFont.load_default(size))
             y += round(1.3 * size)
         picture = picture.rotate(rng.normal(0, 6), Image.Resampling.BICUBIC, fillcolor=colour())
+    return _textured(picture, rng)
+
+
+def generate_panes(seed: int) -> np.ndarray:
+    """Windows, slats and screens: strong edges that follow the rows and columns, or nearly. They show the mosaic."""
+    rng = np.random.default_rng(seed)
+
+    def colour() -> tuple[int, ...]:
+        return tuple((rng.choice([20, 60, 130, 250]) + rng.normal(0, rng.choice([5, 70]), 3)).clip(0, 255).astype(int))
+
+    picture = Image.new("RGB", (CANVAS, CANVAS), colour())
+    for _ in range(90):
+        corner, size, ink = rng.uniform(-100, CANVAS, 2), 6 * 80 ** rng.random(2), colour()
+        pitch = rng.uniform(1.3, 3) * size * (size == size.min())
+        for index in range(rng.choice([1, 1, 5])):
+            ImageDraw.Draw(picture).rectangle([*(corner + index * pitch), *(corner + index * pitch + size)], ink)
+    picture = picture.rotate(rng.normal(0, rng.choice([0, 0.5, 3])), Image.Resampling.BICUBIC, fillcolor=colour())
+    return _textured(picture, rng)
+
+
+def _textured(picture: Image.Image, rng: np.random.Generator) -> np.ndarray:
     pixels = np.asarray(picture.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.5))).reduce(2), np.float32)
     for cells in (4, 32, 256):  # shading, mottle and grain
         field = Image.fromarray(rng.normal(1, 0.2 * rng.random() / cells**0.25, (cells, cells)).astype(np.float32))

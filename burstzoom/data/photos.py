@@ -9,13 +9,13 @@ from PIL import Image
 
 from burstzoom.core.errors import FrameError, TrainingError
 from burstzoom.core.progress import SILENT, Progress
-from burstzoom.data.generated import generate_picture
+from burstzoom.data.generated import generate_panes, generate_picture
 from burstzoom.files.read.photo import read_photo
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp"}
 SMALLEST_PX, LARGEST_PX = 64, 1024  # of a photograph's shorter side, as it is kept in memory
 POOL, POOL_STEPS = 600, 2000  # a larger folder is visited this many photographs at a time, for this many steps
-GENERATED = 240
+GENERATED, PANES = 240, 60
 HELD_OUT = 16
 
 
@@ -35,7 +35,7 @@ def find_photos(folder: Path) -> list[Path]:
 class Photos:
     """Photographs from a folder, if there is one, and drawn pictures; all (H, W, 3) uint8 sRGB, read when needed."""
 
-    def __init__(self, folder: Path | None, progress: Progress = SILENT, *, drawn_share: float = 0.12) -> None:
+    def __init__(self, folder: Path | None, progress: Progress = SILENT, *, drawn_share: float = 0.14) -> None:
         self.folder, self.progress = folder, progress
         self.drawn_share = drawn_share if folder else 1
         paths = find_photos(folder) if folder else []
@@ -48,7 +48,7 @@ class Photos:
     def pick(self, rng: np.random.Generator, step: int) -> np.ndarray:
         """A training picture that depends on nothing but the arguments."""
         if rng.random() < self.drawn_share:
-            return _drawn(HELD_OUT + int(rng.integers(GENERATED)))
+            return _drawn(HELD_OUT + int(rng.integers(GENERATED + PANES)))
         first = step // POOL_STEPS * POOL if len(self.paths) > POOL else 0
         start = first + int(rng.integers(min(POOL, len(self.paths))))
         for index in range(start, start + len(self.paths)):
@@ -73,7 +73,9 @@ class Photos:
         return self._loaded.get(path)
 
 
-_drawn = cache(generate_picture)
+@cache
+def _drawn(seed: int) -> np.ndarray:
+    return generate_picture(seed) if seed < HELD_OUT + GENERATED else generate_panes(seed)
 
 
 def load_photo(path: Path) -> np.ndarray:

@@ -128,6 +128,7 @@ class Simulator:
         flow, known_flow, trust = self._motion(frames, quads, replaced)
         colours, gain, floored = self._colours(mosaic, frames, quads), self._exposures(frames), self._sometimes(0.18)
         signal = self._sense(light, flow, colours) * self._disagreement(trust, colours.shape[-3])
+        signal = self._crosstalk(signal) if mosaic is BAYER else signal
         counts = self._expose(signal * gain, shot, read)
         counts = torch.lerp(counts, counts.relu(), self._tensor(floored, 5)).clamp_(max=1)
         variance = typical_variance(shot * gain, read)
@@ -280,6 +281,14 @@ class Simulator:
         y = (y + OVERSAMPLE * (site // 2 % 2)).clamp(0, height - 1) + height * colours  # the colours lie stacked
         at = torch.stack([x.flatten(1, 3), y.flatten(1, 3)], 1)
         return sample(gathered.flatten(1, 2)[:, None], at, "bicubic").view_as(x)
+
+    def _crosstalk(self, signal: Tensor) -> Tensor:
+        """The greens differ, and each gathers some of the red or the blue beside it."""
+        own, red, blue = (
+            self._tensor(each, 4) for each in self.rng.normal(0, 0.02, (3, self.bursts)) * self._sometimes(0.25)
+        )
+        apart = (own * signal[:, :, 1] + red * signal[:, :, 0] + blue * signal[:, :, 3]) / 2
+        return signal + torch.stack([0 * apart, apart, -apart, 0 * apart], 2)
 
     def _expose(self, signal: Tensor, shot: Tensor, read: Tensor) -> Tensor:
         noisy = signal + (shot * signal.relu() + read).sqrt() * self._normal(*signal.shape)

@@ -66,11 +66,6 @@ class LensSimulator(Simulator):
         """What real files have and the merge passes on unseen, until deconvolution magnifies it."""
         patch, (group,) = batch.patch, batch.patch.groups
         values = group.values
-        if self.mosaic is BAYER:  # the greens differ, and each gathers some of the red or the blue beside it
-            imbalance = self.rng.normal(0, 0.02, (3, self.bursts)) * self._sometimes(0.3)
-            own, red, blue = (self._tensor(each, 4) for each in imbalance)
-            apart = (own * values[:, :, 1] + red * values[:, :, 0] + blue * values[:, :, 3]) * (values[:, :, 1] < 1) / 2
-            values = values + torch.stack([0 * apart, apart, -apart, 0 * apart], 2)
         # Some files were cut off after white balance, so that red and blue clip early and unannounced.
         cuts = (1 / patch.balance).where(self._tensor(self._sometimes(0.08), 4) > 0, 100)
         colours = (
