@@ -9,7 +9,7 @@ from burstzoom.imaging.resample import Grid
 from burstzoom.imaging.warp import lattice
 from burstzoom.methods.base import Network
 
-FULL_HALO_PX = 56  # all that the slim networks can reach: with it, not even rounding depends on the tile's size
+FULL_HALO_PX = 56  # all that the slim lkr can reach
 # The root mean square error, on a display curve, below which no seam reaches 1/255. Fitted to the shipped lkr's seams.
 SEAM = 3.3e-4
 _SIDE, _CUT, _FRAMES = 48, 16, 5  # the first two in quads

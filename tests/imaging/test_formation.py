@@ -7,7 +7,7 @@ from bursts import random
 from torch.nn import functional as F
 
 from burstzoom.core.frame import BAYER, FULL_COLOUR
-from burstzoom.imaging.formation import MOST_FRAMES, accumulate, aperture, spread
+from burstzoom.imaging.formation import MOST_FRAMES, accumulate, aperture, linearise, locate, spread
 from burstzoom.imaging.least_squares import solve_linear
 from burstzoom.imaging.patch import Group, Patch
 from burstzoom.imaging.warp import lattice
@@ -82,3 +82,14 @@ def test_the_samples_of_a_rolled_frame_land_where_they_were_taken(by_sample):
     sums = accumulate(replace(patch, groups=[group]))
     places = (sums.weight * (torch.arange(64) - 31) + sums.offset_x) / 4
     torch.testing.assert_close(places, sums.value, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("has_lateral_colour", [False, True])
+def test_the_residuals_of_the_samples_add_up_to_those_of_the_sums(has_lateral_colour):
+    trust = F.pad(random(1, 3, 1, 5, 6, seed=1), (3,) * 4)  # nothing lands on the rim, which the sums drop
+    patch = patch_of(random(1, 3, 4, 11, 12), random(1, 3, 2, 11, 12, seed=2) - 0.5, trust)
+    patch = replace(patch, lateral=2 * random(1, 2, 2, 11, 12, seed=3) - 1 if has_lateral_colour else None)
+    image, samples = random(1, 3, 44, 48, seed=4), locate(patch.groups[0], patch.clip)
+    red, green, other_green, blue = (linearise(image, samples, patch.lateral)[0] * samples.weights).sum((0, 1, 3, 4))
+    expected = accumulate(patch).misfit(image).sum((0, 2, 3))
+    torch.testing.assert_close(torch.stack([red, green + other_green, blue]), expected, atol=1e-3, rtol=0)

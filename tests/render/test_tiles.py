@@ -13,6 +13,7 @@ from burstzoom.core.settings import METHODS
 from burstzoom.core.spaces import SPACES
 from burstzoom.data.synthetic import X_TRANS
 from burstzoom.imaging.resample import Grid
+from burstzoom.methods.base import feature_dtype
 from burstzoom.render import tiles as render
 from burstzoom.render.finish import Finish, PictureFinish
 from burstzoom.render.tiles import Render
@@ -33,10 +34,11 @@ def test_tiles_leave_no_seams(method, scale, noise, monkeypatch):
     assert np.abs(small - whole).max() < 1 / 255
 
 
-def test_the_tile_size_that_is_asked_for_does_not_change_the_picture():
+def test_the_tile_size_that_is_asked_for_does_not_change_the_picture(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # bfloat16 rounds by the size of oneDNN's blocks
     planned = plan(shoot(leaves(), 5))
-    small, whole = (shown(rendered(planned, "lkr", 2, tile) + 0.002) for tile in (64, 512))
-    assert np.abs(small - whole).max() < 1 / 255
+    small, whole = (rendered(planned, "lkr", 2, tile) for tile in (64, 512))
+    assert np.abs(small - whole).max() < 2.5 / 65535
 
 
 def test_the_summary_says_why_a_burst_adds_little():
@@ -84,7 +86,10 @@ def test_a_tile_stays_on_its_device_and_never_waits_for_it(method, colours, gain
     assert image.device == meta and image.shape == (3, 320, 400)
 
 
-@pytest.mark.parametrize("method", METHODS)
+emulated_too_slowly = pytest.mark.skipif(feature_dtype(CPU) != torch.bfloat16, reason="this CPU emulates bfloat16")
+
+
+@pytest.mark.parametrize("method", ["lkr", pytest.param("burstm", marks=emulated_too_slowly)])
 def test_automatic_tiles_leave_no_seams_in_bfloat16(method, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
     planned, pictures = plan(shoot(leaves(), 5, noise=NIGHT)), []

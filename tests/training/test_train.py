@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from bursts import CPU, leaves, plan, shoot
+from bursts import CPU, leaves, model, plan, shoot
 from click.testing import CliRunner
 from PIL import Image
 from shots import enhance
@@ -18,6 +18,7 @@ from burstzoom.core.settings import METHODS
 from burstzoom.data.photos import Photos, find_photos
 from burstzoom.data.synthetic import Synthetic
 from burstzoom.imaging.resample import Grid
+from burstzoom.models import weights_file
 from burstzoom.models.catalogue import ARCHITECTURES
 from burstzoom.models.weights_file import load_weights, shipped_path
 from burstzoom.render.tiles import reconstruct
@@ -25,9 +26,15 @@ from burstzoom.training import run
 from burstzoom.training.recipes import RECIPES
 from burstzoom.training.run import train
 from burstzoom.training.settings import TrainSettings
-from burstzoom.training.trainer import Trainer
+from burstzoom.training.trainer import Trainer, validate
 
 QUICK = TrainSettings(steps=4, batch=2, patch=16, device="cpu")
+
+
+@pytest.fixture(autouse=True)
+def unmeasured_halo(monkeypatch):
+    """Measuring it at each save would take most of these tests' time."""
+    monkeypatch.setattr(weights_file, "measure_halo", lambda model: 18)
 
 
 def same_weights(first, second):
@@ -153,9 +160,9 @@ def test_two_processes_share_a_run(tmp_path):
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("4 steps") == 1
     train(QUICK, single)
-    assert not same_weights(
-        *(each.with_suffix(".checkpoint") for each in (pair, single))
-    )  # the second process's bursts count too
+    checkpoints = [each.with_suffix(".checkpoint") for each in (pair, single)]
+    assert not same_weights(*checkpoints)  # the second process's bursts count too
+    assert load_weights(None, pair).halo_px > 0
 
 
 def test_an_unreadable_photograph_is_named_and_skipped(tmp_path, notes):
@@ -183,7 +190,12 @@ def test_the_published_burstm_has_its_size_and_enhances():
 
 @pytest.mark.parametrize(
     ("method", "preset", "changes"),
-    [("lkr", "slim", {}), ("burstm", "slim", {}), ("burstm", "slim", {"warping": "bilinear"}), ("burstm", "paper", {})],
+    [
+        ("lkr", "slim", {}),
+        ("burstm", "slim", {}),
+        ("burstm", "slim", {"warping": "bilinear"}),
+        ("burstm", "paper", {"encoder": (64, 2), "blender": (128, 2), "flow_widths": (16, 32, 32)}),
+    ],
 )
 def test_one_batch_is_overfitted_and_every_parameter_learns(method, preset, changes):
     torch.manual_seed(0)
@@ -196,10 +208,17 @@ def test_one_batch_is_overfitted_and_every_parameter_learns(method, preset, chan
     assert all(each.grad.abs().sum() > 0 for each in model.parameters())
 
 
+def test_a_new_burstm_starts_from_the_picture_of_the_shipped_lkr(tmp_path):
+    train(replace(QUICK, method="burstm", steps=1), tmp_path / "w.safetensors")
+    ours, theirs = load_weights(None, tmp_path / "w.safetensors").model, model("lkr")
+    batch = Synthetic(Photos(None), CPU, 2, [(2, 16)], range(14, 15)).validation(1)
+    assert validate(ours, batch) == pytest.approx(validate(theirs, batch), abs=0.1)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_width_and_depth_size_a_new_network(method, tmp_path):
     train(replace(QUICK, method=method, steps=1, width=0.5, depth=2), tmp_path / "w.safetensors")
     config = load_weights(method, tmp_path / "w.safetensors").model.config
-    assert ((config.width, config.stages) == (32, (8, 14))) if method == "lkr" else config.blender == (24, 6)
+    assert (config.width, config.stages) == (32, (8, 14)) and (method == "lkr" or config.solver_stages == (8, 8))
     with pytest.raises(SettingsError, match="--width"):
         replace(QUICK, width=2, init="shipped")
