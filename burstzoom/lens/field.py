@@ -9,7 +9,7 @@ from torch import Tensor
 from burstzoom.lens.blur import COMA, ELONGATION, LOW_PASS, MIDDLE, NUMBERS
 from burstzoom.runtime.device import upload
 
-# The next two are fitted on bursts through the lenses of `data.optics`.
+# The next two are judged, not fitted.
 STEADINESS = 0.25  # the squared error of one square's reading, over the square of the usual change towards the corners
 ALIKENESS = 0.15  # the share of a usual frame's confidence with which a frame is taken to be like the others
 DEFOCUSED = 0.15, 0.3  # a square that loses so much more than the usual one counts less, and not at all

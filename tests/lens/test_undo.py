@@ -62,9 +62,10 @@ def test_a_light_gets_no_dark_ring(level):
 
 @pytest.mark.parametrize(("reach", "colours"), [(3, BAYER), (0, BAYER), (3, X_TRANS)])
 def test_lateral_colour_of_three_pixels_is_removed(reach, colours):
-    fringed, clean = (restore(fringed_burst(red_px, 8, reach, colours=colours)) for red_px in (3, 0))
+    fringed, clean = (plan(fringed_burst(red_px, 8, reach, colours=colours)) for red_px in (3, 0))
     truth, inside = shrink(look(leaves()), 2), np.s_[16:-16, 16:-16]
-    assert psnr(fringed, truth, inside) > psnr(clean, truth, inside) - 1.5
+    cost, left = (psnr(make(clean), truth, inside) - psnr(make(fringed), truth, inside) for make in (merge, restore))
+    assert cost > 3.5 and left < cost / (7 if reach else 2)
 
 
 @pytest.mark.parametrize(("deblur", "planes"), [(1, 1), (0, 3)])

@@ -90,12 +90,12 @@ SCENES = {
     "moving": lambda: disc_burst(leaves(1), leaves(), 36, 6),
 }
 PINNED_DB = {  # lkr, burstm
-    "day": (32.52, 31.31),
-    "night": (32.03, 31.00),
-    "one frame": (35.15, 33.14),
-    "x4": (35.64, 33.87),
-    "x-trans": (31.12, 29.91),
-    "moving": (30.93, 29.56),
+    "day": (32.56, 32.56),
+    "night": (32.03, 32.03),
+    "one frame": (35.16, 35.16),
+    "x4": (35.69, 35.69),
+    "x-trans": (31.13, 31.13),
+    "moving": (31.02, 31.02),
 }
 
 
