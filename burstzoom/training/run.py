@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from burstzoom.data.synthetic import Synthetic
 from burstzoom.data.syntheticburst import SyntheticBurst
 from burstzoom.data.through_lens import ThroughLens
 from burstzoom.enhancing.gpu_check import working_device
+from burstzoom.methods.base import Network
 from burstzoom.methods.burstm.slim import BurstM
 from burstzoom.models.catalogue import ARCHITECTURES, resized
 from burstzoom.models.weights_file import Weights, load_model, load_weights, shipped_path
@@ -47,6 +48,8 @@ def train(settings: TrainSettings, output: Path, progress: Progress = SILENT) ->
         progress = progress if team.leads else SILENT
         model, recipe = start.model.to(team.device), choose_recipe(settings, start.preset)
         dataset = _open_dataset(settings, recipe, model, team, progress)
+        if _borrows_lkr(model, settings):  # the rate that new layers need would undo what it knows
+            model.skip.requires_grad_(False)
         held_out = dataset.validation(recipe.validation_batches)
         trainer = Trainer(team.wrap(model), recipe)
         restore_optimisers(start, trainer.optimisers)
@@ -140,9 +143,14 @@ def _open_run(settings: TrainSettings, options: dict[str, object], files: RunFil
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         model = architecture(replace(config, warping=settings.warping) if settings.warping else config)
-    if isinstance(model, BurstM) and not (settings.width or settings.depth):
+    if _borrows_lkr(model, settings):
         model.skip.load_state_dict(load_model("lkr", None).state_dict())
     return Weights(settings.method, preset, model), []
+
+
+def _borrows_lkr(model: Network, settings: TrainSettings) -> TypeGuard[BurstM]:
+    """A new BurstM of the usual size has the shipped LKR as its skip branch."""
+    return isinstance(model, BurstM) and not (settings.init or settings.width or settings.depth)
 
 
 def _open_dataset(settings: TrainSettings, recipe: Recipe, model: Any, team: Team, progress: Progress) -> Dataset:

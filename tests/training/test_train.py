@@ -213,6 +213,9 @@ def test_a_new_burstm_starts_from_the_picture_of_the_shipped_lkr(tmp_path):
     ours, theirs = load_weights(None, tmp_path / "w.safetensors").model, model("lkr")
     batch = Synthetic(Photos(None), CPU, 2, [(2, 16)], range(14, 15)).validation(1)
     assert validate(ours, batch) == pytest.approx(validate(theirs, batch), abs=0.1)
+    latest = load_weights(None, tmp_path / "w.checkpoint").model
+    torch.testing.assert_close(latest.skip.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+    assert latest.decoder.weight.any()
 
 
 @pytest.mark.parametrize("method", METHODS)
