@@ -90,12 +90,12 @@ SCENES = {
     "moving": lambda: disc_burst(leaves(1), leaves(), 36, 6),
 }
 PINNED_DB = {  # lkr, burstm
-    "day": (32.56, 32.56),
-    "night": (32.03, 32.03),
-    "one frame": (35.16, 35.16),
-    "x4": (35.69, 35.69),
-    "x-trans": (31.13, 31.13),
-    "moving": (31.02, 31.02),
+    "day": (32.56, 33.25),
+    "night": (32.03, 32.09),
+    "one frame": (35.16, 35.45),
+    "x4": (35.69, 36.21),
+    "x-trans": (31.13, 31.79),
+    "moving": (31.02, 31.46),
 }
 
 
