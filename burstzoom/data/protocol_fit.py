@@ -27,7 +27,7 @@ class Fitted(NamedTuple):
 
 
 def fit(method: Method, patch: Patch, grid: Grid) -> Fitted:
-    """A method that knows a burst only by its sums is given the same samples on a sensor with pixels half as wide."""
+    """A method whose samples may lie anywhere is given the same ones on a sensor with pixels half as wide."""
     scale = round(grid.scale)
     if method.aligns_alone:  # it has no formation model to correct
         return Fitted(patch, grid, partial(brighten, scale=scale))

@@ -1,14 +1,25 @@
-"""Restraint where deconvolution magnifies the merge's faults: in blown areas, and along strong edges."""
+"""Restraint where deconvolution magnifies the merge's faults: in plain and blown areas, and along strong edges."""
 
 from torch import Tensor
 
 from burstzoom.imaging.filters import blur, differences, dilate, enlarge, pad, pool
 from burstzoom.imaging.formation import sum_colours
+from burstzoom.methods.context import Context
 
+MOST_GAIN, LEAST_DETAIL = 3, 0.1  # the latter in the context's unit; on our simulator they cost under 0.05 dB
 NEARLY_CLIPPED = 0.9  # of the clip level
 # These two were set by eye, as the least that leaves no zipper in a phone's burst of stained glass.
 ZIPPER = 0.04  # of an edge's height: a wave along it that is stronger is the scene's own
 STRAIGHT = 0.75, 0.9  # the share of the gradient's energy that lies across a row or column, for a part and for all
+
+
+def in_proportion(change: Tensor, context: Context) -> Tensor:
+    """Deconvolution only magnifies detail. A `change` of many times what is there is the network's own, and fades out."""
+    changed, detail = (
+        blur(pool(sum_colours(each.square()), 4)) / 3 for each in (change / context.unit, context.detail)
+    )
+    gain = (changed / (detail + LEAST_DETAIL**2)).sqrt_()
+    return change.mul_(enlarge((2 - gain / MOST_GAIN).clamp_(0, 1), 4))
 
 
 def restrained(change: Tensor, image: Tensor, clip: Tensor) -> Tensor:

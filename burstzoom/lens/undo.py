@@ -17,7 +17,7 @@ from burstzoom.lens.blur import GREEN
 from burstzoom.lens.measure import Measurement
 from burstzoom.lens.network import LensNetworks
 from burstzoom.lens.restorer import describe_merge
-from burstzoom.lens.restraint import restrained
+from burstzoom.lens.restraint import in_proportion, restrained
 from burstzoom.lens.squares import from_centre
 from burstzoom.methods.base import Method
 from burstzoom.plan.layers import Stack
@@ -55,7 +55,8 @@ class Deblur:
         blur[:, GREEN].relu_()
 
         def restore(image: Tensor, sums: Sums, patch: Patch) -> Tensor:
-            return restrained(self.networks.restorer(describe_merge(image, sums, patch), blur), image, sums.clip)
+            merged = describe_merge(image, sums, patch)
+            return restrained(in_proportion(self.networks.restorer(merged, blur), merged.context), image, sums.clip)
 
         return changed(model, patch, grid, [(self.amount * self.lens.blur.belief, restore), *more])
 

@@ -86,7 +86,7 @@ class BurstM(QueryMethod):
         scale = torch.full_like(rough[:, :1], grid.scale - 2.5)
         known = to_features(at_queries(self.read_state(wide).float().contiguous(), queries))
         change = self.decoder(self.blender(self.read(to_features(waves, 4 * rough, scale)).add_(known)))
-        return Estimate(picture.addcmul(unfold_blocks(change, 2), unit, value=0.5) / patch.balance, sums=sums)
+        return Estimate(picture.addcmul(unfold_blocks(change, 2), unit, value=0.5) / patch.balance, sums=first)
 
     def _look(
         self, patch: Patch, image: Tensor, context: Context, state: Tensor, queries: Tensor, cell: float
@@ -142,7 +142,8 @@ def _residuals(image: Tensor, group: Group, patch: Patch, context: Context) -> R
         (xx + yy + 1).log() / 3 - 1,
         pool(samples.weights[:, :, 0], 2).clamp(max=4).sqrt(),
     ]
-    sites = e.unflatten(2, (-1, 4)).mean(2).asinh()
+    sites = nn.functional.pad(e, (0, 0, 0, 0, 0, -e.shape[2] % 4))  # on the protocol's half pixels, three are empty
+    sites = sites.unflatten(2, (-1, 4)).mean(2).asinh()
     return Residuals(sites, group.flow.round() - group.flow, torch.stack(maps, 2))
 
 
