@@ -87,6 +87,11 @@ def test_the_ablation_has_the_papers_rows():
     assert 0.3 > coarse > refined > known == 0
 
 
+def test_burstm_takes_the_protocols_half_pixels():
+    _, averaged, burstm = bench(BenchSettings("syntheticburst", None, "burstm", bursts=1, repeats=0)).rows
+    assert burstm.psnr_db > averaged.psnr_db + 1
+
+
 def test_the_stored_validation_set_scores_as_the_burst_that_it_holds(tmp_path):
     write_validation_set(tmp_path)
     stored, generated = (

@@ -15,6 +15,7 @@ from shots import shoot as shoot_files
 from burstzoom.core.frame import BAYER, FULL_COLOUR, MONOCHROME
 from burstzoom.data.synthetic import X_TRANS
 from burstzoom.imaging.resample import Grid
+from burstzoom.lens.restorer import Restorer
 from burstzoom.render.finish import Finish
 from burstzoom.render.tiles import Render, reconstruct
 
@@ -48,6 +49,13 @@ def test_plain_and_defocused_areas_gain_no_grain(count, noise):
     truth, smooth = shrink(look(leaves(blur=8)), 2), np.s_[8:-8, 190:-8]
     assert deblur_of(planned).lens.blur.belief > 0.9
     assert psnr(restore(planned), truth, smooth) > min(psnr(merge(planned), truth, smooth) - 0.3, 54)  # 0.5 / 255
+
+
+def test_a_restorer_that_runs_wild_leaves_a_plain_sky_alone(monkeypatch):
+    monkeypatch.setattr(Restorer, "forward", lambda self, merged, blur: 5 * merged.context.unit)
+    planned = plan(shoot(np.where(np.arange(1024)[:, None] < 512, SOFT, 0.4), 8))
+    change = abs(restore(planned) - merge(planned))
+    assert change[8:-8, 8:120].mean() > 1e-3 and change[8:-8, 190:-8].max() < 1e-3
 
 
 @pytest.mark.parametrize("level", [0.6, 8])
