@@ -14,11 +14,9 @@ STRAIGHT = 0.75, 0.9  # the share of the gradient's energy that lies across a ro
 
 
 def in_proportion(change: Tensor, context: Context) -> Tensor:
-    """Deconvolution only magnifies detail. A `change` of many times what is there is the network's own, and fades out."""
-    changed, detail = (
-        blur(pool(sum_colours(each.square()), 4)) / 3 for each in (change / context.unit, context.detail)
-    )
-    gain = (changed / (detail + LEAST_DETAIL**2)).sqrt_()
+    """Deconvolution only magnifies detail. A `change` of many times that is the network's own, and fades out."""
+    added, detail = (blur(pool(sum_colours(each.square()), 4)) / 3 for each in (change / context.unit, context.detail))
+    gain = (added / (detail + LEAST_DETAIL**2)).sqrt_()
     return change.mul_(enlarge((2 - gain / MOST_GAIN).clamp_(0, 1), 4))
 
 
