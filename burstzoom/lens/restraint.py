@@ -1,12 +1,13 @@
 """Restraint where deconvolution magnifies the merge's faults: in plain and blown areas, and along strong edges."""
 
+import torch
 from torch import Tensor
 
 from burstzoom.imaging.filters import blur, differences, dilate, enlarge, pad, pool
 from burstzoom.imaging.formation import sum_colours
 from burstzoom.methods.context import Context
 
-MOST_GAIN, LEAST_DETAIL = 3, 0.1  # the latter in the context's unit; on our simulator they cost under 0.05 dB
+MOST_GAIN, LEAST_DETAIL = 3, 0.15  # the latter in the context's unit; on our simulator they cost under 0.1 dB
 NEARLY_CLIPPED = 0.9  # of the clip level
 # These two were set by eye, as the least that leaves no zipper in a phone's burst of stained glass.
 ZIPPER = 0.04  # of an edge's height: a wave along it that is stronger is the scene's own
@@ -14,10 +15,11 @@ STRAIGHT = 0.75, 0.9  # the share of the gradient's energy that lies across a ro
 
 
 def in_proportion(change: Tensor, context: Context) -> Tensor:
-    """Deconvolution only magnifies detail. A `change` of many times that is the network's own, and fades out."""
+    """Deconvolution only magnifies detail. Where there is none, or the change is many times as large, it fades out."""
     added, detail = (blur(pool(sum_colours(each.square()), 4)) / 3 for each in (change / context.unit, context.detail))
-    gain = (added / (detail + LEAST_DETAIL**2)).sqrt_()
-    return change.mul_(enlarge((2 - gain / MOST_GAIN).clamp_(0, 1), 4))
+    detail = detail.sqrt_().clamp_(min=LEAST_DETAIL)
+    share = torch.minimum(detail / LEAST_DETAIL - 1, 2 - added.sqrt_() / (MOST_GAIN * detail))
+    return change.mul_(enlarge(share.clamp_(0, 1), 4))
 
 
 def restrained(change: Tensor, image: Tensor, clip: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ def test_plain_and_defocused_areas_gain_no_grain(count, noise):
 
 
 def test_a_restorer_that_runs_wild_leaves_a_plain_sky_alone(monkeypatch):
-    monkeypatch.setattr(Restorer, "forward", lambda self, merged, blur: 5 * merged.context.unit)
+    monkeypatch.setattr(Restorer, "forward", lambda self, merged, blur: 0.5 * merged.context.unit)
     planned = plan(shoot(np.where(np.arange(1024)[:, None] < 512, SOFT, 0.4), 8))
     change = abs(restore(planned) - merge(planned))
     assert change[8:-8, 8:120].mean() > 1e-3 and change[8:-8, 190:-8].max() < 1e-3

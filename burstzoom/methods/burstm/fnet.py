@@ -25,7 +25,8 @@ class FNet(nn.Module):
             sizes.append(features.shape[-2:])
             features = F.max_pool2d(stage(features), 2, ceil_mode=True)
         for stage in self.up:
-            features = F.interpolate(stage(features), sizes.pop(), mode="bilinear")
+            height, width = sizes.pop()  # stretching to an odd size would make each value depend on the tile
+            features = F.interpolate(stage(features), scale_factor=2, mode="bilinear")[..., :height, :width]
         return torch.tanh(self.head(features).float().contiguous()).unflatten(0, frames.shape[:2])
 
 
