@@ -50,7 +50,7 @@ class Residuals(NamedTuple):
 
 
 class BurstM(QueryMethod):
-    halo_px, tile_px, period_quads = 16, 288, 4
+    halo_px, tile_px, period_quads = 24, 288, 4  # in a few places FNet looks further than a mean error shows
     sums_only = True
 
     def __init__(self, config: BurstMConfig) -> None:
