@@ -41,6 +41,18 @@ def test_the_tile_size_that_is_asked_for_does_not_change_the_picture(monkeypatch
     assert np.abs(small - whole).max() < 2.5 / 65535
 
 
+def test_several_workers_make_the_picture_of_one():
+    frames, before, pictures = shoot(leaves(), 5), torch.get_num_threads(), []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            pictures.append(rendered(plan(frames), "lkr", 2, 64))
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert np.abs(pictures[0] - pictures[1]).max() < 2.5 / 65535
+
+
 def test_the_summary_says_why_a_burst_adds_little():
     def advice(frames):
         return Render(plan(frames), model(), SIZE, Finish(), device=CPU).advice
