@@ -51,8 +51,9 @@ def test_plain_and_defocused_areas_gain_no_grain(count, noise):
     assert psnr(restore(planned), truth, smooth) > min(psnr(merge(planned), truth, smooth) - 0.3, 54)  # 0.5 / 255
 
 
-def test_a_restorer_that_runs_wild_leaves_a_plain_sky_alone(monkeypatch):
-    monkeypatch.setattr(Restorer, "forward", lambda self, merged, blur: 0.5 * merged.context.unit)
+@pytest.mark.parametrize("units", [0.5, 5])
+def test_a_restorer_that_runs_wild_leaves_a_plain_sky_alone(units, monkeypatch):
+    monkeypatch.setattr(Restorer, "forward", lambda self, merged, blur: units * merged.context.unit)
     planned = plan(shoot(np.where(np.arange(1024)[:, None] < 512, SOFT, 0.4), 8))
     change = abs(restore(planned) - merge(planned))
     assert change[8:-8, 8:120].mean() > 1e-3 and change[8:-8, 190:-8].max() < 1e-3
