@@ -17,6 +17,7 @@ from burstzoom.imaging.warp import sample
 from burstzoom.methods.base import Estimate, Method
 from burstzoom.methods.lkr.paper import first_image
 from burstzoom.plan.layers import Layer
+from burstzoom.plan.motion.global_motion import Cells
 from burstzoom.plan.motion.lucas_kanade import BLOCK
 from burstzoom.plan.planner import Plan
 from burstzoom.plan.source import Source
@@ -60,7 +61,9 @@ def centres(grid: Grid, device: torch.device) -> Tensor:
 
 def flow_px(layer: Layer, points: Tensor) -> Tensor:
     """The motion of a layer of a whole frame, at `points`; both (2, H, W) in sensor pixels."""
-    return 2 * sample(points.new_tensor(layer.flow)[None], points[None] / (2 * BLOCK) + 0.5)[0]
+    width, height = layer.source.area[2:]
+    flow = layer.motion.flow(Cells(0, 0, 1, height, width).coarser(BLOCK), points.device)
+    return 2 * sample(flow[None], points[None] / (2 * BLOCK) + 0.5)[0]
 
 
 def _developed(source: Source, points: Tensor) -> Tensor:

@@ -57,7 +57,11 @@ def count_drawn(size: tuple[int, int], frames: int, settings: EnhanceSettings) -
     """What a GPU would have to do for that."""
     burst, networks = drawn_burst(*size, frames), merge.load(replace(settings, device="cpu"), SILENT)
     with stand_in() as counts:
-        _in_memory(burst, networks._replace(device=STAND_IN), settings, SILENT)
+        networks = networks._replace(device=STAND_IN)
+        for network in filter(None, networks[:2]):
+            network.to(STAND_IN)
+        counts.launches = counts.waits = counts.uploaded_mib = 0  # as after a timing's first run
+        _in_memory(burst, networks, settings, SILENT)
     return counts
 
 

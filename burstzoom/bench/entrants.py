@@ -23,8 +23,7 @@ from burstzoom.lens.undo import Deblur
 from burstzoom.methods.base import Method
 from burstzoom.models.weights_file import Weights, load_lens, load_weights, ready, shipped_path
 from burstzoom.plan.motion.aligner import Motion
-from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
-from burstzoom.plan.motion.lucas_kanade import BLOCK
+from burstzoom.plan.motion.global_motion import GlobalMotion
 from burstzoom.plan.planner import Plan, plan_merge
 from burstzoom.render.tiles import reconstruct
 
@@ -56,9 +55,9 @@ class Trial:
         return plan_merge(frames, reference=0, device=self.device, refined=alignment == "refined")
 
     def with_true_motion(self, plan: Plan) -> Plan:
-        blocks = Cells(0, 0, 1, *self.frames[0].quads).coarser(BLOCK)
-        flows = (Motion(self.motions[index]).flow(blocks, torch.device("cpu")).numpy() for index in plan.order)
-        layers = [replace(layer, flow=flow) for layer, flow in zip(plan.stack.layers, flows)]
+        layers = [
+            replace(layer, motion=Motion(self.motions[index])) for layer, index in zip(plan.stack.layers, plan.order)
+        ]
         return replace(plan, stack=replace(plan.stack, layers=layers))
 
 

@@ -41,7 +41,7 @@ def _flow(truth: Tensor, image: Tensor) -> Tensor:
     theirs, ours = (smooth(pool(each[1] / (each[1].abs().mean() + 1e-6), CELL_PX // 2)) for each in (truth, image))
     height, width = halve(ours).shape
     aligner = Aligner(theirs, Cells(0, 0, 1, height, width), 4)
-    motion, _ = aligner.align(halve(ours), GlobalMotion(height, width), MISMATCH)
+    (motion,), _ = aligner.align(halve(ours)[None], [GlobalMotion(height, width)], MISMATCH)
     ring = BLOCK * CELL_PX
     flow = enlarge(motion.flow(aligner.levels[0].blocks, truth.device), ring)
     return CELL_PX * flow[:, ring : ring + truth.shape[1], ring : ring + truth.shape[2]]

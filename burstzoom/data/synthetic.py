@@ -168,8 +168,8 @@ class Simulator:
         crops = np.stack([self._crop(picture, size, 1 if each else 3) for picture, each in zip(pictures, plain)])
         curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
         faintness = self._spread(0.002, 0.3) ** (plain & (self.rng.random(self.bursts) < 0.3))  # a sky, a wall, fog
-        crops, turns = upload(crops, self.device, None), self._tensor(matrices, 3)
-        for crop, matrix, glows, faint in zip(crops, turns, glowing, faintness):
+        pixels, turns = upload(crops, self.device, None), self._tensor(matrices, 3)
+        for crop, matrix, glows, faint in zip(pixels, turns, glowing, faintness):
             contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
             contrast += glows * self.rng.uniform(0.5, 1.5)
             linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)

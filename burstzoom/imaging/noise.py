@@ -1,5 +1,6 @@
 """Shot and read noise, and how to measure them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from burstzoom.imaging.filters import pool
+from burstzoom.runtime.device import upload
 
 WINDOW = 8  # variances are taken over squares of this many samples a side
 DARK_TONE = 0.05  # of white: the dark middle tone at which noise levels are compared
@@ -36,6 +38,11 @@ class Noise(NamedTuple):
     @property
     def typical(self) -> float:
         return typical_variance(*self)
+
+
+def stack_noises(noises: Sequence[Noise], device: torch.device) -> Noise:
+    """For signals (..., N, h, w) of as many frames."""
+    return Noise._make(upload(np.array(noises).T[..., None, None], device))
 
 
 class NoiseMap(Noise):

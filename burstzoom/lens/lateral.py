@@ -1,6 +1,5 @@
 """Lateral colour: how far from green a lens draws red and blue, measured by aligning them to it in raw frames."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,14 +36,14 @@ def _basis(points: Tensor) -> Tensor:
     return torch.stack([torch.stack([one, zero]), torch.stack([zero, one]), points, points * points.square().sum(0)])
 
 
-def measure_lateral_colour(frames: Sequence[Squares], points: Tensor, known: np.ndarray) -> LateralColour | None:
-    """Gauss-Newton steps from the `known` terms, which stand as far as the squares at `points` tell nothing else."""
-    images = torch.cat([_colours(each) for each in frames])
-    clipped = torch.cat([dilate(dilate((each.values >= 0.98 * each.clip).float().amax(1))) for each in frames])
+def measure_lateral_colour(squares: Squares, points: Tensor, known: np.ndarray) -> LateralColour | None:
+    """Gauss-Newton steps from the `known` terms, which stand as far as the frames' squares at `points` tell nothing."""
+    images, frames = _colours(squares), len(squares.values) // points.shape[1]
+    clipped = dilate(dilate((squares.values >= 0.98 * squares.clip).float().amax(1)))
     basis, terms = _basis(points).permute(2, 0, 1).numpy(), known.copy()
     for passes in SMOOTHING:
-        shifts = LateralColour(terms).at(points).to(images).permute(2, 0, 1).repeat(len(frames), 1, 1)
-        equations = _equations(images, shifts, 1 - clipped[:, None], passes).unflatten(1, (len(frames), -1)).sum(1)
+        shifts = upload(LateralColour(terms).at(points).permute(2, 0, 1).repeat(frames, 1, 1), images.device)
+        equations = _equations(images, shifts, 1 - clipped[:, None], passes).unflatten(1, (frames, -1)).sum(1)
         xx, xy, yy, x, y = equations.permute(0, 2, 1).cpu().numpy().astype(float)
         normals, pulls = np.stack([xx, xy, xy, yy], -1).reshape(2, -1, 2, 2), np.stack([x, y], -1)
         fits = [_step(*each, basis) for each in zip(normals, pulls, terms - known)]

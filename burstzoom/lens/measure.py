@@ -1,6 +1,7 @@
 """All that a burst tells of its lens."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,10 +17,12 @@ from burstzoom.lens.tremor import favour_sharp_frames, measure_tremor
 from burstzoom.plan.noise_level import noise_at_iso
 from burstzoom.plan.planner import Plan
 from burstzoom.plan.selection import SAME_EXPOSURE
+from burstzoom.runtime.bands import in_batches
 from burstzoom.runtime.workers import in_parallel, workers_only
 
 MOST_FRAMES = 24  # that are read; the others are taken to be like them
 LATERAL_FRAMES = 3
+ESTIMATOR_COST = 8  # its memory for a quad, over alignment's
 _CORNER = torch.full((2,), 0.5**0.5, dtype=torch.float64)
 
 
@@ -74,20 +77,21 @@ def measure_lens(plan: Plan, estimator: Estimator) -> Measurement:
     noises = [noise_at_iso(plan.noise, reference, source) for source in sources]
     sites = choose_sites(sources[0], noises[0])
 
-    def cut(index: int) -> Squares:
-        return sites.cut(sources[index], noises[index])
+    def cut(indices: Sequence[int]) -> Squares:
+        return sites.cut([(sources[index], noises[index]) for index in indices])
 
-    def read(index: int) -> np.ndarray:
-        return torch.cat(estimator(cut(index)), 1).cpu().numpy().astype(float)
+    def read(batch: Sequence[int]) -> np.ndarray:
+        return torch.cat(estimator(cut(batch)), 1).unflatten(0, (len(batch), -1)).cpu().numpy().astype(float)
 
-    readings = np.stack(list(in_parallel(read, range(len(sources)), reference.device)))
+    batches = in_batches(range(len(sources)), ESTIMATOR_COST * len(sites.corners) * sites.side**2, reference.device)
+    readings = np.concatenate(list(in_parallel(read, batches, reference.device)))
     field = fit_field(readings[..., :NUMBERS], readings[..., NUMBERS:], sites.points, sites.evidence)
     frames = np.zeros((len(layers), NUMBERS))
     # A bracket's frames differ too much in noise and clipping to compare their edges, and count by those already.
     frames[order[:MOST_FRAMES]] = field.frames * (not plan.stack.is_bracket)
     lateral = None
     if not reference.monochrome:
-        squares = [cut(index) for index in range(min(LATERAL_FRAMES, len(sources)))]
+        squares = cut(range(min(LATERAL_FRAMES, len(sources))))
         lateral = measure_lateral_colour(squares, sites.points, _stated_lateral_colour(reference.frame))
     tremor = measure_tremor(layers, sites, sites.evidence * frames[order[:MOST_FRAMES], MIDDLE])
     return Measurement(replace(field, frames=frames), lateral, tremor, sites.evidence)

@@ -4,6 +4,7 @@ They lie at the same places on the sensor in every frame and need no alignment, 
 """
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -31,13 +32,14 @@ class Sites(NamedTuple):
     points: Tensor  # (2, n) on the CPU: their middles, by `from_centre`
     evidence: float  # from 0 for a blank frame to 1
 
-    def cut(self, source: Source, noise: Noise) -> Squares:
-        cuts = [(slice(y, y + self.side), slice(x, x + self.side)) for x, y in self.corners]
-        values, colours = source.linear(torch.stack([source.counts(*cut) for cut in cuts])), source.colours(*cuts[0])
-        if colours.shape[-1] > 1:
-            colours = torch.stack([source.colours(*cut) for cut in cuts])
-        facts = upload([*source.frame.balance, *noise, source.white], values.device).view(1, -1, 1, 1)
-        return Squares(values, colours, *facts.split([3, 1, 1, 1], 1))
+    def cut(self, frames: Sequence[tuple[Source, Noise]]) -> Squares:
+        """Frame after frame."""
+        values, colours = zip(*(source.windows(self.corners, self.side) for source, _ in frames))
+        facts = np.repeat(
+            [[*source.frame.balance, *noise, source.white] for source, noise in frames], len(self.corners), 0
+        )
+        on_device = upload(facts, values[0].device)[..., None, None].split([3, 1, 1, 1], 1)
+        return Squares(torch.cat(values), colours[0] if colours[0].ndim == 3 else torch.cat(colours), *on_device)
 
 
 def from_centre(places: Tensor, area: Box) -> Tensor:

@@ -5,6 +5,7 @@ So at each place, the frames count most that kept the contrast across the edges 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -35,9 +36,8 @@ def measure_tremor(layers: Sequence[Layer], sites: Sites, losses: np.ndarray) ->
         source, side = layer.source, sites.side
         shifts = np.stack([layer.motion.whole.at(*middle) for middle in sites.corners + side / 2])
         corners = (sites.corners + shifts).round().clip(0, np.subtract(source.area[2:], side)).astype(int)
-        cuts = [(slice(y, y + side), slice(x, x + side)) for x, y in corners]
-        values = source.linear(torch.stack([source.counts(*cut) for cut in cuts]), layer.gain)
-        greys = torch.stack([grey_mosaic(each, source.colours(*cut)) for each, cut in zip(values, cuts)])
+        values, colours = source.windows(corners, side, layer.gain)
+        greys = torch.stack(list(map(grey_mosaic, values, colours if colours.ndim == 4 else repeat(colours))))
         return _structure(roughness(smooth(greys)))[..., 4:-4, 4:-4].mean((-2, -1))
 
     found = torch.stack([energies(layer) for layer in layers])  # (N, 3, squares)
@@ -61,13 +61,12 @@ def favour_sharp_frames(stack: Stack, tremor: np.ndarray) -> Stack:
     factors = upload(KEENNESS * tremor, edges.device)
 
     def weight(index: int) -> Tensor:
-        return torch.tensordot(factors[index], edges, 1).clamp_(-3, 3).exp_().mul_(trusts[index].to(edges.device))
+        return torch.tensordot(factors[index], edges, 1).clamp_(-3, 3).exp_().mul_(stack.layers[index].trust)
 
-    trusts = [torch.from_numpy(layer.trust) for layer in stack.layers]
     most = edges.new_ones(edges.shape[1:])
-    for index in range(len(trusts)):
+    for index in range(len(stack.layers)):
         most = most.maximum(weight(index))
-    weights = ((FULL_TRUST * weight(index) / most).round_().byte().cpu().numpy() for index in range(len(trusts)))
+    weights = ((FULL_TRUST * weight(index) / most).round_().byte() for index in range(len(stack.layers)))
     return replace(stack, layers=[replace(layer, trust=each) for layer, each in zip(stack.layers, weights)])
 
 

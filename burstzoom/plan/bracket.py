@@ -8,7 +8,6 @@ with one between them.
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -22,7 +21,6 @@ from burstzoom.plan.motion.aligner import Motion
 from burstzoom.plan.selection import SAME_EXPOSURE
 from burstzoom.plan.source import Source
 from burstzoom.runtime.bands import by_bands, widened
-from burstzoom.runtime.device import upload
 
 FADE_FROM = 0.92  # of the clip level
 BLACK_ERROR = 0.4  # of the read noise, by which cutting it off at black lifts a frame. A gain magnifies that
@@ -50,7 +48,7 @@ def ladders(ceilings: Sequence[float]) -> tuple[list[int], list[list[int]], list
 
 def climb(template: Template, noise: Noise, layer: Layer, ceiling: float) -> tuple[Template, Noise]:
     """The template for the rung after `layer`'s, and its noise."""
-    trust = upload(layer.trust, template.colour.device, None) / FULL_TRUST
+    trust = layer.trust / FULL_TRUST
     # What the template blew out, and the layer cannot vouch for, may be anything.
     unknown = (template.colour.amax(0) > FADE_FROM * template.ceiling) * ceiling**2 * (ceiling > template.ceiling)
     kept = (1 - trust).square()
@@ -70,7 +68,7 @@ def peaks(source: Source) -> Tensor:
 def headroom(peak: Tensor, level: float, motion: Motion, template: Template) -> Tensor:
     """Falls from 1 to 0 wherever a sample nears `level`. Dropping clipped samples alone would bias the rest."""
     near = ((peak / level - FADE_FROM) / (1 - FADE_FROM)).clamp_(0, 1)
-    return (1 - 2 * template.aligner.warp(near, motion)[0]).relu_()
+    return (1 - 2 * template.aligner.warp(near[None], [motion])[0, 0]).relu_()
 
 
 def caution(trust: Tensor, advantage: Tensor) -> Tensor:
@@ -81,7 +79,7 @@ def caution(trust: Tensor, advantage: Tensor) -> Tensor:
     return advantage.clamp(min=1) ** ((trust - SURE) / (SURE - UNSURE)).clamp_(-1, 0)
 
 
-def evenness(layer: Layer, own: Template, noise: Noise) -> np.ndarray:
+def evenness(layer: Layer, own: Template, noise: Noise) -> Tensor:
     """A factor on the weight of a frame that is cleaner than the reference, whose template and noise are given.
 
     In strong detail the mosaic's aliasing outweighs the noise, and all frames are needed alike to cancel it.
@@ -93,15 +91,15 @@ def evenness(layer: Layer, own: Template, noise: Noise) -> np.ndarray:
         wide, inner = widened(rows, 4, height)
         return [texture(source.values(wide, gain=layer.gain), gap)[None, inner.start // 2 : (inner.stop + 1) // 2]]
 
-    seen = own.aligner.warp(by_bands(band, height, source.area.width, source.device)[0], layer.motion)[0]
+    seen = own.aligner.warp(by_bands(band, height, source.area.width, source.device)[0][None], [layer.motion])[0, 0]
     ours, theirs = noise.variance(brightness), layer.noise.variance(brightness)
     detail = torch.maximum(blur(seen) - NOISE_MARGIN * theirs, blur(own.texture) - NOISE_MARGIN * ours)
     aliasing = ALIASING * dilate(detail.relu_())
     aliasing *= aliasing / (aliasing + ours)  # a reference that is lost in noise could cancel none of it
-    return ((1 + aliasing / ours) / (1 + aliasing / theirs)).clamp_(max=1).cpu().numpy()
+    return ((1 + aliasing / ours) / (1 + aliasing / theirs)).clamp_(max=1)
 
 
-def cover(layers: Iterable[Layer | None]) -> np.ndarray:
+def cover(layers: Iterable[Layer | None]) -> Tensor:
     """How far any of the layers is both trusted and unclipped."""
-    shares = (each.trust * np.float32(2 / FULL_TRUST) * each.fade for each in layers if each and each.fade is not None)
-    return reduce(np.maximum, shares, np.zeros((), np.float32)).clip(max=1)
+    shares = (each.trust * (2 / FULL_TRUST) * each.fade for each in layers if each and each.fade is not None)
+    return reduce(torch.maximum, shares, torch.zeros(())).clamp(max=1)

@@ -33,8 +33,8 @@ class Template:
         """Redrawn from another frame where that is trusted, so that it can serve exposures far from the reference's."""
         area, device = self.area, self.colour.device
         smoothed, colour, texture = _images(layer.source, layer.source.area._replace(x=0, y=0), layer.gain, ceiling)
-        trust = upload(layer.trust, device, None) / FULL_TRUST
-        flow = enlarge_flow(upload(layer.flow, device, None), BLOCK)[:, BLOCK:, BLOCK:]
+        trust = layer.trust / FULL_TRUST
+        flow = enlarge_flow(layer.motion.flow(self.aligner.levels[0].blocks, device), BLOCK)[:, BLOCK:, BLOCK:]
         flow += upload(area[:2], flow.device)[:, None, None]
 
         def band(rows: slice) -> list[Tensor]:
@@ -45,7 +45,7 @@ class Template:
             return [old.lerp_(new, repeat(trust[_halved(rows)], 4, size))]
 
         old = torch.cat([self.colour.clamp(max=ceiling), self.texture[None]])
-        coarse = old.lerp_(self.aligner.warp(torch.cat([colour, texture[None]]), layer.motion), trust)
+        coarse = old.lerp_(self.aligner.warp(torch.cat([colour, texture[None]])[None], [layer.motion])[0], trust)
         images = *by_bands(band, area.height, area.width, device), coarse[:3], coarse[3]
         return Template(images, area, ceiling, self.planes)
 

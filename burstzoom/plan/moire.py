@@ -38,7 +38,7 @@ class Moire(NamedTuple):
 
 def restore_patterns(stack: Stack) -> Stack:
     """Where moiré explains how the frames differ, they follow the global motion, and those that fit it are trusted."""
-    layers, device = stack.layers, stack.layers[0].source.device
+    layers, device = stack.layers, stack.device
     mixed_planes = layers[0].source.frame.colours.shape[-1] > 1  # as on X-Trans
     if len(layers) < FEWEST_FRAMES or mixed_planes or stack.is_wide_bracket:
         return stack
@@ -60,12 +60,12 @@ def restore_patterns(stack: Stack) -> Stack:
         return values.new_zeros(lost.shape).index_put_(tuple(places[found].T), values[found])
 
     still = as_map(left < left_by_chance(SURE, len(layers)))
-    return replace(stack, layers=[_restore(stack, layer, as_map(fit), still) for layer, fit in zip(layers, fits.T)])
+    return replace(stack, layers=[_restore(layer, as_map(fit), still) for layer, fit in zip(layers, fits.T)])
 
 
 def _lost(layer: Layer) -> Tensor:
     """How much of a frame each block would lack, if it were still."""
-    lost = 1 - pool(upload(layer.trust, layer.source.device, None).float(), 2) / FULL_TRUST
+    lost = 1 - pool(layer.trust.float(), 2) / FULL_TRUST
     local = layer.motion.local
     return lost if local is None else lost.maximum(local.abs().amax(0).div_(ASTRAY_QUADS).clamp_(max=1))
 
@@ -83,15 +83,15 @@ def _fit(stack: Stack, places: Tensor, side: int) -> Moire:
     return fit_moire(torch.stack(squares, 1).flatten(3), flows)
 
 
-def _restore(stack: Stack, layer: Layer, fit: Tensor, still: Tensor) -> Layer:
-    trust, motion = upload(layer.trust, fit.device, None), layer.motion
+def _restore(layer: Layer, fit: Tensor, still: Tensor) -> Layer:
+    trust, motion = layer.trust, layer.motion
     size = trust.shape[0], trust.shape[1]
     if motion.local is not None:
         trust = trust * ~repeat(still & (motion.local.abs().amax(0) > ASTRAY_QUADS), 2, size)  # it was for that flow
         local = motion.local * ~still
         fit = fit * (dilate(local.abs().amax(0)) < BREAK_CELLS)
-        layer = layer.moved(replace(motion, local=local), stack.blocks)
-    return replace(layer, trust=trust.maximum(repeat((fit * FULL_TRUST).byte(), 2, size)).cpu().numpy())
+        motion = replace(motion, local=local)
+    return replace(layer, motion=motion, trust=trust.maximum(repeat((fit * FULL_TRUST).byte(), 2, size)))
 
 
 def fit_moire(values: Tensor, flows: Tensor) -> Moire:

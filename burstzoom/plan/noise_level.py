@@ -49,11 +49,11 @@ def noise_of_burst(
     measured = alone
     if comparisons:
         unclipped = dilate(pool((peak > 0.9 * source.white).float(), WINDOW // 2)) == 0
-        busy = blur(pool(comparisons[0].detail.sum(0), 2)) / (pool(level.image, WINDOW).relu() + 0.02)
+        busy = blur(pool(comparisons[0].detail[:, 0].sum(0), 2)) / (pool(level.image, WINDOW).relu() + 0.02)
         plain = unclipped & (busy <= np.quantile(busy[unclipped].cpu().numpy() if unclipped.any() else 0, PLAINEST))
-        usable = torch.stack([plain & (pool(each.inside, WINDOW) == 1) for each in comparisons])
+        usable = torch.cat([plain & (pool(each.inside, WINDOW) == 1) for each in comparisons])
         # Reading the reference between its cells takes a tenth off its noise.
-        variances = torch.stack([pool(each.residual.square(), WINDOW) for each in comparisons]) / (
+        variances = torch.cat([pool(each.residual.square(), WINDOW) for each in comparisons]) / (
             1.9 * level.noise_share
         )
         means = pool(level.image, WINDOW).expand_as(variances)

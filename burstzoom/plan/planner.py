@@ -112,7 +112,11 @@ def plan_merge(
     stack = Stack([layer for layer in layers if layer], area, noise, floored)
     stack = restore_patterns(follow_sway(refine(stack)) if refined else stack)
     kept = dict(zip((index for index in order if index not in reasons), stack.layers))
-    summary = [_summary(each, index, choice, kept.get(index), reasons.get(index)) for index, each in enumerate(sources)]
+    local = dict(zip(kept, _local_shares(stack)))
+    summary = [
+        _summary(each, index, choice, kept.get(index), reasons.get(index), local.get(index, 0.0))
+        for index, each in enumerate(sources)
+    ]
     return Plan(stack, choice.region, summary, list(kept))
 
 
@@ -125,7 +129,7 @@ def _choose(sheet: ContactSheet, named: int | None, crop: Box | None) -> _Choice
     shifts = np.where(is_lost[:, None], background, subject)
     regions = [_carried(crop, each, view) if crop else view for each in shifts]
     within = [_quads(region, sheet.sources[0], 0) for region in regions]
-    sharpness = [sheet.sharpness(index, each.gain, within[index]) for index, each in enumerate(matches)]
+    sharpness = sheet.sharpness([each.gain for each in matches], within)
     gains = {index: each.gain for index, each in enumerate(matches) if each.likeness > ALIKE}
     in_view = {index: gain for index, gain in gains.items() if not (moves and is_lost[index])}
     chosen = sheet.sound_reference(in_view or gains, sharpness) if named is None else named
@@ -142,13 +146,19 @@ def _best(choice: _Choice, keep: int | None) -> list[int]:
     return [choice.reference, *sorted(others[: None if keep is None else keep - 1])]
 
 
-def _summary(source: Source, index: int, choice: _Choice, layer: Layer | None, reason: str | None) -> FrameSummary:
+def _local_shares(stack: Stack) -> list[float]:
+    none, locals_ = torch.zeros((), device=stack.device), (layer.motion.local for layer in stack.layers)
+    return torch.stack([none if each is None else each.any(0).mean(dtype=none.dtype) for each in locals_]).tolist()
+
+
+def _summary(
+    source: Source, index: int, choice: _Choice, layer: Layer | None, reason: str | None, local: float
+) -> FrameSummary:
     match, within = choice.matches[index], _quads(choice.region, source, 0)
     motion = layer.motion if layer else Motion(match.motion)
     x, y = (2 * motion.whole.at(within.x + within.width / 2, within.y + within.height / 2)).tolist()
     roll_deg = math.degrees(motion.whole.roll_rad)
     sharpness = choice.sharpness[index] / choice.sharpness[choice.reference]
-    local = 0.0 if motion.local is None else float(motion.local.any(0).float().mean())
     return FrameSummary(source.frame.path.name, bool(layer), reason, (x, y), roll_deg, match.gain, sharpness, local)
 
 

@@ -12,7 +12,7 @@ from burstzoom.imaging.least_squares import solve_linear
 from burstzoom.imaging.noise import Noise
 from burstzoom.imaging.patch import Patch
 from burstzoom.plan.layers import Stack
-from burstzoom.plan.motion.aligner import Motion, step
+from burstzoom.plan.motion.aligner import Motion, parts, step
 from burstzoom.plan.motion.lucas_kanade import BLOCK, INDEPENDENT
 
 REFINED_QUADS = 2**17  # a larger area has so many blocks that the first alignment leaves no error to speak of
@@ -26,12 +26,12 @@ def refine(stack: Stack, rounds: int = 2) -> Stack:
         return stack
     for _ in range(rounds):
         equations = raw_equations(stack.cut(Box(0, 0, area.width, area.height), every_frame=True), stack.noise)
-        pairs = zip(equations.unbind(1), stack.layers)
-        motions = [step(_from_global(each, layer.motion), blocks, layer.motion) for each, layer in pairs]
+        motions = [layer.motion for layer in stack.layers]
+        motions = step(_from_global(equations, parts(motions)[1]), blocks, motions)
         # The image is held by the reference, not the other way round: what moved that, moves all the others back.
         drift = motions[0].whole.parameters
         motions = [Motion(each.whole.plus(-drift), each.local if index else None) for index, each in enumerate(motions)]
-        stack = replace(stack, layers=[layer.moved(each, blocks) for layer, each in zip(stack.layers, motions)])
+        stack = replace(stack, layers=[replace(layer, motion=each) for layer, each in zip(stack.layers, motions)])
     return stack
 
 
@@ -72,10 +72,8 @@ def _dot(first: Tensor, second: Tensor) -> Tensor:
     return total
 
 
-def _from_global(equations: Tensor, motion: Motion) -> Tensor:
+def _from_global(equations: Tensor, local: Tensor | None) -> Tensor:
     """Equations for a further flow, as equations for all of the flow that the global motion leaves."""
-    if motion.local is None:
+    if local is None:
         return equations
-    return torch.cat(
-        [equations[:3], equations[3:] + equations[:2] * motion.local[0] + equations[1:3] * motion.local[1]]
-    )
+    return torch.cat([equations[:3], equations[3:] + equations[:2] * local[0] + equations[1:3] * local[1]])

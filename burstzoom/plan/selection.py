@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import torch
@@ -16,7 +15,8 @@ from burstzoom.plan.damage import VOTERS, is_damaged
 from burstzoom.plan.motion.coarse import DETAIL_BLOCK, LONGEST_SIDE, Match, Thumbnail, match
 from burstzoom.plan.motion.global_motion import GlobalMotion
 from burstzoom.plan.source import Source, rough_exposures
-from burstzoom.runtime.bands import ROW_MULTIPLE, by_bands
+from burstzoom.runtime.bands import ROW_MULTIPLE, by_bands, in_batches
+from burstzoom.runtime.device import upload
 from burstzoom.runtime.workers import in_parallel
 
 IN_FOCUS = 0.015  # the share of the picture by which sharpness is judged
@@ -53,31 +53,36 @@ def make_thumbnail(source: Source, noise: Noise) -> Thumbnail:
 class ContactSheet:
     sources: Sequence[Source]
     thumbnails: Sequence[Thumbnail]
-    _known: dict[tuple[int, int], Match] = field(default_factory=dict)
+    _known: dict[int, dict[int, Match]] = field(default_factory=dict)
 
     def matches(self, reference: int) -> list[Match]:
         """Every frame against one. Those of a far exposure are reached through the nearest that is known to belong."""
         stops = np.log2(rough_exposures(self.sources))
         distances = abs(stops - stops[reference])
         near = np.flatnonzero(distances <= DIRECT_STOPS).tolist()
-        found = dict(zip(near, in_parallel(partial(self.match, reference), near, self.sources[0].device)))
+        found = dict(zip(near, self.match(reference, near)))
         for index in distances.argsort(kind="stable")[len(near) :].tolist():
             known = [each for each, match in found.items() if match.likeness > ALIKE]
             via = min(known, key=lambda each: abs(stops[each] - stops[index]))
-            first, then = found[via], self.match(via, index)
+            first, (then,) = found[via], self.match(via, [index])
             found[index] = Match(first.motion.then(then.motion), first.gain * then.gain, then.likeness)
         return [found[index] for index in range(len(stops))]
 
-    def match(self, reference: int, index: int) -> Match:
+    def match(self, reference: int, indices: Sequence[int]) -> list[Match]:
         """The gain is measured where that can be done, and taken from Exif where not."""
-        still = GlobalMotion(self.sources[0].area.height, self.sources[0].area.width)
-        if index == reference:
-            return Match(still, 1.0, 1.0)
-        if (reference, index) not in self._known:
-            ours, theirs = (self.sources[each].frame.exposure for each in (reference, index))
-            stated = theirs / ours if ours and theirs else None
-            self._known[reference, index] = match(self.thumbnails[reference], self.thumbnails[index], still, stated)
-        return self._known[reference, index]
+        source, own = self.sources[reference], self.thumbnails[reference]
+        still, ours = GlobalMotion(source.area.height, source.area.width), source.frame.exposure
+        known = self._known.setdefault(reference, {reference: Match(still, 1.0, 1.0)})
+
+        def work(batch: Sequence[int]) -> list[Match]:
+            exposures = (self.sources[index].frame.exposure for index in batch)
+            stated = [theirs / ours if ours and theirs else None for theirs in exposures]
+            return match(own, [self.thumbnails[index] for index in batch], still, stated)
+
+        batches = in_batches([index for index in indices if index not in known], own.luma.numel(), source.device)
+        for batch, matches in zip(batches, in_parallel(work, batches, source.device)):
+            known.update(zip(batch, matches))
+        return [known[index] for index in indices]
 
     def sound_reference(self, gains: Mapping[int, float], sharpness: Sequence[float]) -> int:
         """The first choice among the frames in `gains` that is not damaged, if there is one."""
@@ -86,7 +91,7 @@ class ContactSheet:
             chosen = choose_reference(left, sharpness)
             stops = {index: abs(round(math.log2(gain / gains[chosen]))) for index, gain in gains.items()}
             nearest = sorted(gains, key=lambda index: (stops[index], abs(index - chosen)))[: VOTERS + 1]
-            matches = list(in_parallel(partial(self.match, chosen), nearest, self.sources[0].device))
+            matches = self.match(chosen, nearest)
             if not is_damaged(self.sources[chosen], [self.thumbnails[index] for index in nearest], matches):
                 return chosen
             del left[chosen]
@@ -96,24 +101,29 @@ class ContactSheet:
         """The matches of all frames with one that most of them resemble."""
         count, tried, area = len(self.sources), {}, self.sources[0].area._replace(x=0, y=0)
         # The likely reference comes first, so that its matches are at hand.
-        means = {index: float(each.brightness.mean().abs()) + 1e-9 for index, each in enumerate(self.thumbnails)}
-        likely = choose_reference(means, [self.sharpness(index, 1, area) for index in range(count)])
+        means = torch.stack([each.brightness for each in self.thumbnails]).mean((1, 2)).abs_().add_(1e-9).tolist()
+        likely = choose_reference(dict(enumerate(means)), self.sharpness([1] * count, [area] * count))
         for index in dict.fromkeys((likely, count // 2, 0, count - 1, count // 4)):
             tried[index] = self.matches(index)
             if 2 * sum(each.likeness > ALIKE for each in tried[index]) > count:
                 return tried[index]
         return max(tried.values(), key=lambda matches: sum(each.likeness > ALIKE for each in matches))
 
-    def sharpness(self, index: int, gain: float, within: Box) -> float:
-        """The contrast of the most detailed blocks within some quads. Shake in either direction lowers it."""
-        thumbnail = self.thumbnails[index]
-        rows, columns = (
-            slice(each.start // DETAIL_BLOCK, -(-each.stop // DETAIL_BLOCK)) for each in (within.rows, within.columns)
-        )
-        brightness = thumbnail.brightness[rows, columns].relu() / gain
-        contrast = (thumbnail.detail[:, rows, columns] / gain**2 / (brightness + 0.05)).flatten(1)
-        count = min(contrast.shape[1], max(8, round(IN_FOCUS * contrast.shape[1])))
-        return float(contrast.topk(count).values.mean(1).clamp(min=1e-12).prod() ** 0.25)
+    def sharpness(self, gains: Sequence[float], within: Sequence[Box]) -> list[float]:
+        """Each frame's contrast in the most detailed blocks within some quads. Shake in either direction lowers it."""
+        device = self.sources[0].device
+        exposure = upload(gains, device)[:, None, None, None]
+        brightness = torch.stack([each.brightness[None] for each in self.thumbnails]).relu_() / exposure
+        contrasts = torch.stack([each.detail for each in self.thumbnails]) / exposure**2 / (brightness + 0.05)
+
+        def highest(contrast: Tensor, box: Box) -> Tensor:
+            rows, columns = (
+                slice(each.start // DETAIL_BLOCK, -(-each.stop // DETAIL_BLOCK)) for each in (box.rows, box.columns)
+            )
+            contrast = contrast[:, rows, columns].flatten(1)
+            return contrast.topk(min(contrast.shape[1], max(8, round(IN_FOCUS * contrast.shape[1])))).values.mean(1)
+
+        return (torch.stack(list(map(highest, contrasts, within))).clamp_(min=1e-12).prod(1) ** 0.25).tolist()
 
 
 def choose_reference(gains: Mapping[int, float], sharpness: Sequence[float]) -> int:

@@ -44,6 +44,13 @@ class Source:
         """The value at which the frame clips."""
         return float(((self.frame.clip_dn - self.frame.black_dn) / (self.frame.white_dn - self.frame.black_dn)).min())
 
+    @cached_property
+    def brightness(self) -> float:
+        """Roughly, from a few rows."""
+        rows = self.frame.window(self.area.rows, self.area.columns)[:, :: -(-self.area.height // 16)]
+        black = self.frame.black_dn
+        return max(1e-6, float(np.mean((rows.mean((1, 2)) - black) / (self.frame.white_dn - black))))
+
     @property
     def monochrome(self) -> bool:
         return np.array_equal(self.frame.colours, MONOCHROME)
@@ -81,6 +88,16 @@ class Source:
         """Black at 0 and white at 1 / `gain`: (P, h, w)."""
         return self.linear(self.counts(rows, columns), gain)
 
+    def windows(self, corners: np.ndarray, side: int, gain: float = 1.0) -> tuple[Tensor, Tensor]:
+        """The values in a few squares at whole corners (n, 2), x first, and their colours: (n, P, side, side)."""
+        cuts = [(slice(y, y + side), slice(x, x + side)) for x, y in corners]
+        whole = None if self.held is None else self.counts(slice(None), slice(None))  # for fewer launches
+        counts = torch.stack([self.counts(*cut) if whole is None else whole[:, cut[0], cut[1]] for cut in cuts])
+        colours = self.colours(*cuts[0])
+        if colours.shape[-1] > 1:
+            colours = torch.stack([self.colours(*cut) for cut in cuts])
+        return self.linear(counts, gain), colours
+
     def squares(self, corners: Tensor, side: int, gain: float) -> Tensor:
         """Like `values`, for many small squares at fractional corners (n, 2), x first: (n, P, side, side)."""
         whole = corners.floor().clamp(min=0).minimum(upload(self.area[2:], self.device) - side - 1)
@@ -103,13 +120,13 @@ class Source:
 
     def linear(self, counts: Tensor, gain: float = 1.0) -> Tensor:
         """Overwrite `counts` with their values."""
-        black, span = self._levels
-        return counts.sub_(black).mul_(1 / (span * gain))
+        black, step = self._levels
+        return counts.sub_(black).mul_(step if gain == 1 else step / gain)
 
     @cached_property
     def _levels(self) -> tuple[Tensor, Tensor]:
         black = upload(self.frame.black_dn, self.device)[:, None, None]
-        return black, self.frame.white_dn - black
+        return black, 1 / (self.frame.white_dn - black)
 
 
 def open_sources(frames: Sequence[Frame], device: torch.device) -> list[Source]:
@@ -123,9 +140,8 @@ def open_sources(frames: Sequence[Frame], device: torch.device) -> list[Source]:
 
 
 def rough_exposures(sources: Sequence[Source]) -> list[float]:
-    """From Exif, or else from the brightness of a few rows, which is enough to put a bracket in order."""
+    """From Exif, or else from the brightness, which is enough to put a bracket in order."""
     stated = [source.frame.exposure for source in sources]
     if all(stated):
         return [each for each in stated if each]
-    rows = [slice(top, top + 1) for top in np.linspace(0, sources[0].area.height - 1, 16).astype(int)]
-    return [max(1e-6, float(torch.cat([source.values(each) for each in rows]).mean())) for source in sources]
+    return [source.brightness for source in sources]

@@ -5,7 +5,7 @@ frame's raw samples are aligned to that, a few blocks at a time. Where the refer
 it, the merge has lost something, such as a thin thing that moved in dim light, and the other frames give way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import product
@@ -22,12 +22,13 @@ from burstzoom.imaging.patch import Patch
 from burstzoom.imaging.warp import lattice, sample
 from burstzoom.plan.bracket import FADE_FROM
 from burstzoom.plan.layers import FULL_TRUST, Layer, Stack
-from burstzoom.plan.motion.aligner import Motion
+from burstzoom.plan.motion.aligner import Motion, flows, parts
 from burstzoom.plan.motion.coarse import DETAIL_BLOCK
 from burstzoom.plan.motion.local import bend
 from burstzoom.plan.motion.lucas_kanade import BLOCK, solve
 from burstzoom.plan.refine import first_image, raw_equations
 from burstzoom.plan.selection import make_thumbnail
+from burstzoom.runtime.bands import in_batches
 from burstzoom.runtime.device import upload
 from burstzoom.runtime.workers import in_parallel
 
@@ -49,10 +50,12 @@ FITS, MISFITS = 1.5, 2.5  # mean squared standard errors
 
 
 def follow_sway(stack: Stack) -> Stack:
-    layers, device = stack.layers, stack.layers[0].source.device
+    layers, device = stack.layers, stack.device
     if len(layers) < 2:
         return stack
-    bent, dropped = blur(reduce(torch.add, (_signs(stack, each) for each in layers[1:])) / (len(layers) - 1), 3)
+    batches = in_batches(range(1, len(layers)), layers[0].trust.numel(), device)
+    signs = in_parallel(lambda batch: _signs(stack, [layers[index] for index in batch]), batches, device)
+    bent, dropped = blur(reduce(torch.add, signs) / (len(layers) - 1), 3)
     swaying = ((bent - SWAYING[0]) / (SWAYING[1] - SWAYING[0])).clamp_(0, 1)
     own, other = _details(stack)
     moved = (dropped / DROPPED).maximum(own / (LONE_DETAIL + 6 * other.relu())).sub_(1).clamp_(0, 1)
@@ -71,8 +74,8 @@ def follow_sway(stack: Stack) -> Stack:
 
     def changed(index: int) -> Layer:
         layer, local = layers[index], layers[index].motion.local
-        moved = layer.moved(Motion(layer.motion.whole, changes[index] + (0 if local is None else local)), stack.blocks)
-        return replace(moved, trust=(upload(layer.trust, device, None) * fits).round_().byte().cpu().numpy())
+        motion = Motion(layer.motion.whole, changes[index] + (0 if local is None else local))
+        return replace(layer, motion=motion, trust=(layer.trust * fits).round_().byte())
 
     return replace(stack, layers=[layers[0], *in_parallel(changed, range(1, len(layers)), device)])
 
@@ -85,14 +88,14 @@ def _covering(blocks: np.ndarray, side: int) -> Iterator[Box]:
             yield Box(*map(int, (left + x.min(), top + y.min(), np.ptp(x) + 1, np.ptp(y) + 1)))
 
 
-def _signs(stack: Stack, layer: Layer) -> Tensor:
-    """For each block, from 0 to 1: how far the flow bends, and how far trust drops below that around it."""
-    device, local = layer.source.device, layer.motion.local
-    trust = pool(upload(layer.trust, device, None) / FULL_TRUST, 2)
-    x, y = _places(stack, layer)
-    room = x.minimum(y).minimum(layer.source.area.width - x).minimum(layer.source.area.height - y)
+def _signs(stack: Stack, layers: Sequence[Layer]) -> Tensor:
+    """For each block, summed over layers from 0 to 1: how far the flow bends, and trust drops below that around it."""
+    (width, height), local = layers[0].source.area[2:], parts([layer.motion for layer in layers])[1]
+    trust = pool(torch.stack([layer.trust for layer in layers]) / FULL_TRUST, 2)
+    x, y = _places(stack, layers)
+    room = x.minimum(y).minimum(width - x).minimum(height - y)
     drop = (0.9 - trust / (dilate(dilate(trust)) + 0.02)).relu_() * (room > 2 * BLOCK)
-    return torch.stack([0 * drop if local is None else (bend(local).sqrt_() / BEND_QUADS).clamp_(max=1), drop])
+    return torch.stack([0 * drop if local is None else (bend(local).sqrt_() / BEND_QUADS).clamp_(max=1), drop]).sum(1)
 
 
 def _details(stack: Stack) -> tuple[Tensor, Tensor]:
@@ -101,18 +104,18 @@ def _details(stack: Stack) -> tuple[Tensor, Tensor]:
     def detail(layer: Layer) -> Tensor:
         thumbnail = make_thumbnail(layer.source, layer.noise.times(layer.gain))
         variance = stack.noise.variance(thumbnail.brightness / layer.gain) * layer.gain**2
-        at = (_places(stack, layer) + BLOCK / 2) / DETAIL_BLOCK - 0.5
+        at = (_places(stack, [layer])[:, 0] + BLOCK / 2) / DETAIL_BLOCK - 0.5
         return sample((thumbnail.detail.sum(0) / variance)[None, None], at[None])[0, 0]
 
     own, other = map(detail, (stack.layers[0], max(reversed(stack.layers[1:]), key=lambda each: round(each.weight))))
     return own, dilate(other)
 
 
-def _places(stack: Stack, layer: Layer) -> Tensor:
-    """Where a frame shows the corner of each block, in quads."""
-    flow = upload(layer.flow, layer.source.device, None)[:, 1:-1, 1:-1]
+def _places(stack: Stack, layers: Sequence[Layer]) -> Tensor:
+    """Where the frames show the corner of each block, in quads: (2, N, h, w)."""
+    flow = flows([layer.motion for layer in layers], stack.blocks, stack.device)[..., 1:-1, 1:-1]
     corner = upload(stack.area[:2], flow.device)[:, None, None]
-    return flow + BLOCK * lattice(flow.shape[1], flow.shape[2], flow.device) + corner
+    return flow + (BLOCK * lattice(flow.shape[2], flow.shape[3], flow.device) + corner)[:, None]
 
 
 def _examine(stack: Stack, swaying: Tensor, box: Box) -> tuple[Tensor, Tensor]:
@@ -128,8 +131,8 @@ def _examine(stack: Stack, swaying: Tensor, box: Box) -> tuple[Tensor, Tensor]:
         equations = equations.lerp(blur(equations), SMOOTHING)
         step = solve(equations, 0 * swaying, DAMPING).clamp_(-LONGEST_STEP_QUADS, LONGEST_STEP_QUADS).transpose(0, 1)
         change += (step - step[0]) * (STEP_SIZE * swaying)  # the image is held by the reference
-        flows = enlarge(change, BLOCK, patch.quads)[None].split([group.flow.shape[1] for group in groups], 1)
-        patch = replace(patch, groups=[replace(group, flow=group.flow + flow) for group, flow in zip(groups, flows)])
+        further = enlarge(change, BLOCK, patch.quads)[None].split([group.flow.shape[1] for group in groups], 1)
+        patch = replace(patch, groups=[replace(group, flow=group.flow + flow) for group, flow in zip(groups, further)])
     x, y = box.x - left, box.y - top
     misfit = _misfit(patch, stack.noise)[2 * y :, 2 * x :]
     return change[..., y : y + box.height, x : x + box.width], misfit[: 2 * box.height, : 2 * box.width]

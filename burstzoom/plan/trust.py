@@ -31,7 +31,7 @@ class TrustModel:
     """What a template leads one to expect. A frame's black may be off by `black_error` times its read noise."""
 
     def __init__(self, template: Template, noise: Noise, black_error: float = 0) -> None:
-        finest, colour, texture = template.aligner.levels[0], template.colour, template.texture
+        finest, colour, texture = template.aligner.levels[0], template.colour[:, None], template.texture
         luma, luma_share = finest.image, finest.noise_share
         self.luma_share, self.colour_share, self.noise = luma_share, 1 / template.planes, noise
         self.colour, self.brightness = colour, pool(luma, 2)
@@ -53,7 +53,7 @@ class TrustModel:
             colour, texture = pool(colour, 2), pool(texture, 2)
 
     def trust(self, luma: Comparison, colour: Tensor, local: Tensor | None, noise: Noise, clear: Tensor) -> Tensor:
-        """`colour` is the frame's, warped onto the reference; `noise` is that of their difference.
+        """For N frames. `colour` is theirs, (3, N, h, w), warped onto the reference; `noise` is that of the difference.
 
         Sharpness is compared where it is `clear` of clipping, which makes edges of its own.
         """
@@ -97,7 +97,7 @@ class TrustModel:
         lost, detail = blur(trust * (luma.lost - noise), 4), blur(trust * luma.detail, 4)
         visible = detail + blur(8 * noise, 4) + 1e-14
         # Shake blurs a whole frame, so what it costs where that is plain to see, it also costs where it is not.
-        shake = (lost / visible).sum((1, 2), keepdim=True) / ((detail / visible).sum((1, 2), keepdim=True) + 1)
+        shake = (lost / visible).sum((2, 3), keepdim=True) / ((detail / visible).sum((2, 3), keepdim=True) + 1)
         lost = (lost.maximum(shake * detail) / visible).amax(0)
         return 1 / (1 + (lost.relu_() / BLUR_LIMIT) ** 4).clamp(max=60)
 

@@ -195,8 +195,8 @@ class Render:
     def _trust(self, layer: int) -> np.ndarray:
         return self._in_region(self.plan.stack.layers[layer].trust)
 
-    def _in_region(self, cells: np.ndarray) -> np.ndarray:
+    def _in_region(self, cells: Tensor) -> np.ndarray:
         stack, region = self.plan.stack, self.plan.region
         frame = stack.layers[0].source.area
         left, top = (region.x // 2 - frame.x - stack.area.x) // 2, (region.y // 2 - frame.y - stack.area.y) // 2
-        return cells[top : top + -(-region.height // 4), left : left + -(-region.width // 4)]
+        return cells[top : top + -(-region.height // 4), left : left + -(-region.width // 4)].cpu().numpy()

@@ -25,7 +25,7 @@ def test_frames_count_by_their_trust_and_weight(tmp_path, trust, weight, drawn_o
     cpu = torch.device("cpu")
     plan = plan_merge([load(path) for path in shoot(tmp_path, 2)], device=cpu, refined=False)
     first, second = plan.stack.layers
-    layers = [first, replace(second, trust=np.full_like(second.trust, trust), weight=weight)]
+    layers = [first, replace(second, trust=torch.full_like(second.trust, trust), weight=weight)]
     render = Render(
         replace(plan, stack=replace(plan.stack, layers=layers)), load_model("lkr", None), SIZE, Finish(), device=cpu
     )

@@ -12,7 +12,9 @@ def test_a_smeared_frame_counts_along_its_smear_and_not_across_it():
         [sense(look(through_lens(world, 1.6, s), at), n) for n, (s, at) in enumerate(zip(smears, shakes(4)))]
     )
     layers = deblur_of(planned).lens.reweighted(planned).stack.layers
-    sideways, upwards = ((each.trust[13:19, 4:16].mean(), each.trust[13:19, 24:36].mean()) for each in layers[:2])
+    sideways, upwards = (
+        (each.trust[13:19, 4:16].float().mean(), each.trust[13:19, 24:36].float().mean()) for each in layers[:2]
+    )
     assert sideways[1] > 1.3 * sideways[0] and upwards[0] > 1.3 * upwards[1]
 
 

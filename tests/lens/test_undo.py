@@ -2,7 +2,6 @@
 
 import copy
 import struct
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,10 +11,12 @@ from lenses import deblur_of, fringed_burst, restore, through_lens
 from shots import enhance, load, opcode_list
 from shots import shoot as shoot_files
 
+from burstzoom.bench.stand_in import STAND_IN, stand_in
 from burstzoom.core.frame import BAYER, FULL_COLOUR, MONOCHROME
 from burstzoom.data.synthetic import X_TRANS
 from burstzoom.imaging.resample import Grid
 from burstzoom.lens.restorer import Restorer
+from burstzoom.plan.planner import plan_merge
 from burstzoom.render.finish import Finish
 from burstzoom.render.tiles import Render, reconstruct
 
@@ -100,12 +101,15 @@ def test_tiles_leave_no_seams(method, scale, noise, monkeypatch):
     assert np.abs(pictures[0] - pictures[1]).max() < 1 / 255
 
 
-def test_a_tile_needs_nothing_back_from_its_device():
-    meta, planned = torch.device("meta"), plan(fringed_burst(2, 3))
-    deblur = copy.deepcopy(deblur_of(planned))
-    deblur.networks.to(meta)
-    layers = [replace(each, source=replace(each.source, device=meta)) for each in planned.stack.layers]
-    planned = replace(planned, stack=replace(planned.stack, layers=layers))
-    with torch.no_grad():
-        image = reconstruct(planned, copy.deepcopy(model()).to(meta), Grid.covering(*SIZE, 2.5), deblur=deblur)
-    assert image.device == meta and image.shape == (3, 320, 400)
+def test_a_tile_waits_only_once_for_its_device():
+    frames, method, deblur = (
+        fringed_burst(2, 3),
+        copy.deepcopy(model()),
+        copy.deepcopy(deblur_of(plan(fringed_burst(2, 3)))),
+    )
+    with stand_in() as counts, torch.no_grad():
+        planned = plan_merge(frames, reference=0, device=STAND_IN)
+        method.to(STAND_IN), deblur.networks.to(STAND_IN), planned.stack.guesses
+        counts.waits = 0
+        image = reconstruct(planned, method, Grid.covering(*SIZE, 2.5), deblur=deblur)
+    assert counts.waits == 1 and image.shape == (3, 320, 400)

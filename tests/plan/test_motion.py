@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from bursts import FINE, SIZE, leaves, look, plan, sense, shakes, shoot
+from bursts import CPU, FINE, SIZE, leaves, look, plan, sense, shakes, shoot
 
 from burstzoom.plan.motion import second
 
@@ -15,7 +15,7 @@ def test_a_known_motion_is_recovered(shift, roll_deg):
 def test_a_still_scene_is_trusted_and_needs_no_local_motion():
     planned = plan(shoot(leaves()))
     assert max(frame.local_motion for frame in planned.frames) < 0.05
-    assert min(layer.trust[2:-2, 2:-2].mean() for layer in planned.stack.layers) > 0.97 * 255
+    assert min(layer.trust[2:-2, 2:-2].float().mean() for layer in planned.stack.layers) > 0.97 * 255
 
 
 @pytest.mark.parametrize("level", [0, 0.2, 2])
@@ -23,7 +23,7 @@ def test_featureless_frames_get_finite_flows_and_are_kept(level):
     blank = np.full((FINE * SIZE[0], FINE * SIZE[1], 3), level, np.float32)
     planned = plan([sense(blank, number) for number in range(3)], reference=None)
     assert len(planned.order) == 3
-    assert all(np.isfinite(layer.flow).all() for layer in planned.stack.layers)
+    assert all(layer.motion.flow(planned.stack.blocks, CPU).isfinite().all() for layer in planned.stack.layers)
 
 
 def test_the_sky_between_bright_stars_drifts_with_them_and_the_land_stays(monkeypatch):
@@ -33,7 +33,9 @@ def test_the_sky_between_bright_stars_drifts_with_them_and_the_land_stays(monkey
     sky = (0.01 + sum(0.3 * np.exp(-((x - u) ** 2 + (y - v) ** 2) / 2) for u, v in places)).repeat(3, 2)
     ground = np.arange(FINE * SIZE[0])[:, None, None] > FINE * 84
     lights = [np.where(ground, look(0.3 * leaves()), look(sky.astype(np.float32), (n, 0))) for n in (0, 9)]
-    flow = 2 * plan([sense(light, number) for number, light in enumerate(lights)]).stack.layers[1].flow[0, 1:-1, 1:-1]
+    stack = plan([sense(light, number) for number, light in enumerate([*lights, lights[0]])]).stack
+    flow, still = (2 * layer.motion.flow(stack.blocks, CPU)[0, 1:-1, 1:-1].numpy() for layer in stack.layers[1:])
+    assert abs(still).max() < 0.3
     assert (abs(flow[:8] - 9) < 0.3).mean() > 0.75
     assert abs(flow[12:]).max() < 0.3
 

@@ -30,4 +30,4 @@ def test_the_errors_of_jpeg_are_not_taken_for_movement(tmp_path, quality, levels
         shown += np.random.default_rng(number).normal(0, levels, shown.shape)
         Image.fromarray(shown.round().astype(np.uint8)).save(tmp_path / f"{number}.jpg", quality=quality)
     planned = plan([load(path) for path in sorted(tmp_path.iterdir())])
-    assert min(layer.trust[2:-2, 2:-2].mean() for layer in planned.stack.layers) > 0.85 * 255
+    assert min(layer.trust[2:-2, 2:-2].float().mean() for layer in planned.stack.layers) > 0.85 * 255

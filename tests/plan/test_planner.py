@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bursts import BLACK, disc_burst, leaves, look, merge, plan, psnr, shakes, shoot, shown, shrink
+from bursts import BLACK, CPU, disc_burst, leaves, look, merge, plan, psnr, sense, shakes, shoot, shown, shrink
 
 from burstzoom.core.frame import BAYER
 from burstzoom.core.geometry import Box
@@ -25,8 +25,21 @@ def test_bands_do_not_change_the_plan(colours, monkeypatch):
     assert banded.noise.typical == pytest.approx(whole.noise.typical, rel=0.1)  # gradients stop at a band's edge
     for ours, theirs in zip(banded.stack.layers, whole.stack.layers):
         np.testing.assert_array_equal(ours.source.repairs.where, theirs.source.repairs.where)
-        np.testing.assert_allclose(ours.flow, theirs.flow, atol=0.01)
-        assert np.abs(ours.trust / 255 - theirs.trust / 255).mean() < 0.005
+        np.testing.assert_allclose(*(each.motion.flow(whole.stack.blocks, CPU) for each in (ours, theirs)), atol=0.01)
+        assert abs(ours.trust / 255 - theirs.trust / 255).mean() < 0.005
+
+
+def test_frames_are_aligned_alike_together_and_alone(monkeypatch):
+    moving, _ = disc_burst(leaves(1), leaves(), 30, 4)[:2]
+    frames = [*moving, moving[0], sense(look(leaves(2)), 5), sense(look(leaves(), (14, -9), 3), 6, gain=0.9)]
+    together = plan(frames)
+    monkeypatch.setattr(bands, "CPU_BATCH_QUADS", 1)
+    alone = plan(frames)
+    assert together.order == alone.order == [0, 1, 2, 3, 4, 6]
+    for pair in zip(together.stack.layers, alone.stack.layers):
+        np.testing.assert_allclose(*(each.motion.flow(alone.stack.blocks, CPU) for each in pair), atol=0.01)
+        assert abs(pair[0].trust / 255 - pair[1].trust / 255).mean() < 0.001
+        assert pair[0].gain == pytest.approx(pair[1].gain, rel=1e-4)
 
 
 @pytest.mark.parametrize("colours", [BAYER, X_TRANS])

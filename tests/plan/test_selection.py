@@ -9,7 +9,7 @@ def test_the_sharpest_frame_is_the_reference_and_the_best_are_kept():
     blurs = [1.5, 1.0, 0.6, 0, 0.3]
     frames = [sense(look(leaves(blur=blur), shift), n) for n, (blur, shift) in enumerate(zip(blurs, shakes(5)))]
     assert plan(frames, reference=None, keep=3).order == [3, 2, 4]
-    trusts = [layer.trust.mean() for layer in plan(frames, reference=3).stack.layers]
+    trusts = [layer.trust.float().mean() for layer in plan(frames, reference=3).stack.layers]
     assert trusts[1] < 0.3 * trusts[-1]
 
 
@@ -36,7 +36,7 @@ def test_a_followed_subject_keeps_its_crop_and_its_frames():
     planned = plan(frames, reference=None, crop=Box(60, 44, 40, 40))
     assert planned.order[0] != 0
     assert planned.region[:2] == pytest.approx(np.array([60, 44]) + shakes(5)[planned.order[0]], abs=3)
-    assert sum(layer.trust[15:17, 19:21].mean() > 200 for layer in planned.stack.layers) >= 4
+    assert sum(layer.trust[15:17, 19:21].float().mean() > 200 for layer in planned.stack.layers) >= 4
 
 
 def test_a_crop_follows_a_subject_that_crosses_the_view_and_gets_all_its_frames():

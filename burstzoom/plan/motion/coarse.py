@@ -1,6 +1,7 @@
 """A first motion, exposure and likeness for a frame, from thumbnails. It needs no starting guess."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ import torch
 from torch import Tensor
 
 from burstzoom.imaging.filters import blur, dilate, halve, smooth
-from burstzoom.imaging.noise import Noise
+from burstzoom.imaging.noise import Noise, stack_noises
 from burstzoom.imaging.warp import lattice, sample
-from burstzoom.plan.motion.global_motion import Cells, GlobalMotion
-from burstzoom.plan.motion.lucas_kanade import Level, compare, fit_global
+from burstzoom.plan.motion.global_motion import Cells, GlobalMotion, global_flows
+from burstzoom.plan.motion.lucas_kanade import Comparison, Level, compare, fit_global
 from burstzoom.runtime.device import upload
 
 ROLLS_DEG = (0, -2.5, 2.5, -5, 5, -7.5, 7.5)
@@ -35,31 +36,49 @@ class Match(NamedTuple):
     likeness: float  # the correlation of their detail; 1 if the reference has none
 
 
-def match(reference: Thumbnail, frame: Thumbnail, still: GlobalMotion, stated_gain: float | None) -> Match:
-    """`stated_gain`, from Exif, stands unless the frames share enough usable tones to tell otherwise."""
-    smoothed, image = smooth(reference.luma), halve(smooth(frame.luma))
-    cells, stated_gain = Cells(0, 0, 2 * reference.side, *image.shape), stated_gain or _gain_by_rank(reference, frame)
+def match(
+    reference: Thumbnail, frames: Sequence[Thumbnail], still: GlobalMotion, stated: Sequence[float | None]
+) -> list[Match]:
+    """A gain that Exif has `stated` stands unless the frames share enough usable tones to tell otherwise."""
+    lumas, peaks = torch.stack([each.luma for each in frames]), torch.stack([each.peak for each in frames])
+    smoothed, images, device = smooth(reference.luma), halve(smooth(lumas)), lumas.device
+    cells, noises = (
+        Cells(0, 0, 2 * reference.side, *images.shape[1:]),
+        stack_noises([each.noise for each in frames], device),
+    )
+    guesses = np.array([each or 0.0 for each in stated])
+    guesses = guesses if guesses.all() else np.where(guesses, guesses, _gains_by_rank(reference, lumas, peaks))
 
-    def exposed_alike(gain: float) -> tuple[Level, Tensor]:
-        top = torch.minimum(smoothed.max(), image.max() / gain)  # the longer exposure shows nothing above this
-        return Level(cells, smoothed.clamp(max=top), 0.1), (image / gain).clamp(max=top)
+    def exposed_alike(gains: np.ndarray) -> tuple[Level, Tensor]:
+        alike = images / upload(gains, device)[:, None, None]
+        top = alike.amax((1, 2), keepdim=True).minimum(smoothed.max())  # the longer exposure shows nothing above this
+        return Level(cells, smoothed.minimum(top), 0.1), alike.minimum(top)
 
-    level, alike = exposed_alike(stated_gain)
-    lift = max(1, stated_gain)
-    motion = _correlate(_detail(level.image * lift), _detail(alike * lift), cells, still)
-    gain = _gain(reference, frame, motion, ROUGH_GAIN_SPREAD) or stated_gain
-    level, image = exposed_alike(gain)
-    noise = reference.noise.plus(frame.noise.times(1 / gain))
+    def measured(motions: Sequence[GlobalMotion], spread: float) -> np.ndarray:
+        low, middle, high = _ratios(reference, lumas, peaks, noises, motions)
+        return np.where(high < spread * low, middle, guesses)
+
+    (level, alike), lift = exposed_alike(guesses), upload(guesses.clip(min=1), device)[:, None, None]
+    motions = _correlate(_detail(level.image * lift), _detail(alike * lift), cells, still)
+    gains = measured(motions, ROUGH_GAIN_SPREAD)
+    level, alike = exposed_alike(gains)
+    noise = reference.noise.plus(
+        stack_noises([each.noise.times(1 / gain) for each, gain in zip(frames, gains)], device)
+    )
     for _ in range(4):
-        motion = fit_global(compare(level, image, motion, None, noise).equations, level.blocks, motion)
+        motions = fit_global(compare(level, alike, motions, None, noise).equations, level.blocks, motions)
 
-    found = compare(level, image, motion, None, noise)
-    ours, theirs = (_detail(each) * found.inside for each in (level.image, level.image - found.residual))
-    unseen = (noise.variance(level.image) * 0.1 / (4 * level.image.clamp(min=0) + 0.004) * found.inside).sum() + 1e-12
-    likeness = ((ours * theirs).sum() + 2 * unseen) / (0.5 * (ours.square() + theirs.square()).sum() + 2 * unseen)
-    gain = _gain(reference, frame, motion, GAIN_SPREAD) or stated_gain
-    gain = stated_gain if abs(gain / stated_gain - 1) < 0.004 else gain
-    return Match(motion, gain, float(likeness) if found.inside.mean() > 0.1 else 0)
+    gains = measured(motions, GAIN_SPREAD)
+    gains = np.where(abs(gains / guesses - 1) < 0.004, guesses, gains)
+    likeness = _likeness(level, compare(level, alike, motions, None, noise), noise)
+    return list(map(Match, motions, gains.tolist(), likeness.tolist()))
+
+
+def _likeness(level: Level, found: Comparison, noise: Noise) -> Tensor:
+    ours, theirs = _detail(torch.stack([level.image, level.image - found.residual])) * found.inside
+    unseen = noise.variance(level.image) * 0.1 / (4 * level.image.clamp(min=0) + 0.004) * found.inside
+    shared, each = torch.stack([ours * theirs, (ours.square() + theirs.square()) / 2]).add_(unseen, alpha=2).sum((2, 3))
+    return (shared + 2e-12) / (each + 2e-12) * (found.inside.mean((1, 2)) > 0.1)
 
 
 def _detail(luma: Tensor) -> Tensor:
@@ -67,52 +86,53 @@ def _detail(luma: Tensor) -> Tensor:
     return tone - blur(tone, 8)
 
 
-def _correlate(reference: Tensor, frame: Tensor, cells: Cells, still: GlobalMotion) -> GlobalMotion:
+def _correlate(references: Tensor, frames: Tensor, cells: Cells, still: GlobalMotion) -> list[GlobalMotion]:
     """Phase correlation at each of a few rolls. Of equal peaks, as on a fence, the smallest motion wins."""
-    height, width = reference.shape
-    device = reference.device
+    (height, width), device = frames.shape[1:], frames.device
     turns = [
         still.plus(still.radius * np.array([0, 0, math.sin(a), math.cos(a) - 1, 0, 0, 0, 0]))
         for a in np.radians(ROLLS_DEG)
     ]
-    at = lattice(height, width, device) + torch.stack([turn.flow(cells, device) for turn in turns]) / cells.side
-    turned = sample(frame.expand(len(turns), 1, -1, -1), at, outside="zeros")[:, 0]
-    size = (height + height // 2, width + width // 2)
-    cross = torch.fft.rfft2(turned, size) * torch.fft.rfft2(reference, size).conj()
-    peaks = torch.fft.irfft2(cross / (cross.abs() + 0.3 * cross.abs().mean() + 1e-20), size)
-    dy, dx = (torch.fft.fftfreq(side, 1 / side, device=device) for side in size)
-    reach = (dy[:, None].square() + dx.square()).sqrt() / max(height, width)
-    rolls = upload(ROLLS_DEG, peaks.device).abs()[:, None, None]
-    peaks = (peaks + 2 * peaks.std() + 1e-20) / (1 + reach + 0.02 * rolls)
-    turn, row, column = np.unravel_index(int(peaks.argmax()), peaks.shape)
-    down, across = (float(np.fft.fftfreq(side, 1 / side)[at]) for side, at in zip(size, (row, column)))
-    x, y, angle = across * cells.side, down * cells.side, math.radians(ROLLS_DEG[turn])
-    shift = [x * math.cos(angle) - y * math.sin(angle), x * math.sin(angle) + y * math.cos(angle)]
-    return turns[turn].plus(np.array(shift + [0] * 6))
+    at = lattice(height, width, device) + global_flows(turns, cells, device).movedim(0, 1) / cells.side
+    turned = sample(frames.expand(len(turns), -1, -1, -1), at, outside="zeros").movedim(0, 1)
+    size, each_frame = (height + height // 2, width + width // 2), (1, 2, 3)
+    cross = torch.fft.rfft2(turned, size) * torch.fft.rfft2(references[:, None], size).conj()
+    strength = cross.abs()
+    peaks = torch.fft.irfft2(cross / (strength + 0.3 * strength.mean(each_frame, keepdim=True) + 1e-20), size)
+    dy, dx = (np.fft.fftfreq(side, 1 / side) for side in size)
+    costs = 1 + np.hypot(dy[:, None], dx) / max(height, width) + 0.02 * np.abs(ROLLS_DEG)[:, None, None]
+    peaks = (peaks + 2 * peaks.std(each_frame, keepdim=True) + 1e-20) / upload(costs, device)
+
+    def motion(peak: int) -> GlobalMotion:
+        turn, row, column = np.unravel_index(peak, costs.shape)
+        shift = complex(dx[column], dy[row]) * cells.side * np.exp(1j * math.radians(ROLLS_DEG[turn]))
+        return turns[turn].plus(np.array([shift.real, shift.imag] + [0] * 6))
+
+    return [motion(peak) for peak in peaks.flatten(1).argmax(1).tolist()]
 
 
-def _gain(reference: Thumbnail, frame: Thumbnail, motion: GlobalMotion, spread: float) -> float | None:
-    """The median ratio of the tones that neither frame clips or loses in noise, if most of them agree on it."""
-    height, width = reference.luma.shape
-    flow = motion.flow(Cells(0, 0, reference.side, height, width), reference.luma.device) / reference.side
-    both = torch.stack([blur(frame.luma, 3), 1 - dilate(dilate(frame.peak))])
-    theirs, headroom = sample(both[None], (flow + lattice(height, width, flow.device))[None], outside="zeros")[0]
+def _ratios(
+    reference: Thumbnail, lumas: Tensor, peaks: Tensor, noise: Noise, motions: Sequence[GlobalMotion]
+) -> np.ndarray:
+    """Three quantiles of the ratio of the tones that neither frame clips or loses in noise: (3, N). NaN if too few."""
+    (height, width), device = reference.luma.shape, lumas.device
+    flow = global_flows(motions, Cells(0, 0, reference.side, height, width), device).movedim(0, 1) / reference.side
+    both = torch.stack([blur(lumas, 3), 1 - dilate(dilate(peaks))], 1)
+    theirs, headroom = sample(both, flow + lattice(height, width, device), outside="zeros").unbind(1)
     ours = blur(reference.luma, 3)
     usable = (headroom > 0.15) & (dilate(dilate(reference.peak)) < 0.85)
-    usable &= (ours > 3 * reference.noise.variance(ours).sqrt()) & (theirs > 3 * frame.noise.variance(theirs).sqrt())
-    if usable.sum() < max(16, 0.01 * usable.numel()):
-        return None
-    theirs, ours = torch.stack([theirs, ours])[:, usable]
-    ratios, order = (theirs / ours).sort()
-    weights = (theirs * ours)[order].sqrt().cumsum(0)  # a black level that is off matters less up here
-    low, middle, high = ratios[
-        torch.searchsorted(weights, weights[-1] * upload([0.3, 0.5, 0.7], weights.device))
-    ].tolist()
-    return middle if high < spread * low else None
+    usable &= (ours > 3 * reference.noise.variance(ours).sqrt()) & (theirs > 3 * noise.variance(theirs).sqrt())
+    ratios, order = (theirs / ours).where(usable, torch.inf).flatten(1).sort()
+    # A black level that is off matters less in bright tones.
+    weights = (theirs * ours * usable).flatten(1).gather(1, order).sqrt_().cumsum(1)
+    found = ratios.gather(1, torch.searchsorted(weights, weights[:, -1:] * upload([0.3, 0.5, 0.7], device)))
+    return found.T.where(usable.sum((1, 2)) >= max(16, 0.01 * height * width), torch.nan).cpu().numpy().astype(float)
 
 
-def _gain_by_rank(reference: Thumbnail, frame: Thumbnail) -> float:
+def _gains_by_rank(reference: Thumbnail, lumas: Tensor, peaks: Tensor) -> np.ndarray:
     """A guess that needs no motion: the ratio of the tones that neither clips. It is 1 if it is near that."""
-    count = min(int((each.peak < 0.85).sum()) for each in (reference, frame))
-    ours, theirs = (float(each.luma.flatten().sort().values[:count].sum()) for each in (reference, frame))
-    return theirs / ours if 0 < 2 * min(ours, theirs) < max(ours, theirs) else 1.0
+    counts = (peaks < 0.85).sum((1, 2)).minimum((reference.peak < 0.85).sum())
+    darkest = torch.arange(reference.luma.numel(), device=lumas.device) < counts[:, None]
+    sums = [(each.flatten(-2).sort().values * darkest).sum(1) for each in (reference.luma, lumas)]
+    pairs = torch.stack(sums, 1).tolist()
+    return np.array([theirs / ours if 0 < 2 * min(ours, theirs) < max(ours, theirs) else 1 for ours, theirs in pairs])

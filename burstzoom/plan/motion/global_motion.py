@@ -1,6 +1,7 @@
 """One motion for a whole frame. Everything is in quads, from the corner of the frame's picture area."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -60,7 +61,7 @@ class GlobalMotion:
 
     def basis(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The flow that each parameter makes at the points: (8, 2, ...)."""
-        u, v = np.broadcast_arrays(*self._centred(x, y))
+        u, v = np.broadcast_arrays(*self.centred(x, y))
         one, zero = np.ones_like(u), np.zeros_like(u)
         return np.array([(one, zero), (zero, one), (-v, u), (u, v), (u, -v), (v, u), (u * u, u * v), (u * v, v * v)])
 
@@ -68,15 +69,20 @@ class GlobalMotion:
         return self.parameters @ self.basis(np.array(x), np.array(y))
 
     def flow(self, cells: Cells, device: torch.device) -> Tensor:
-        """The sum of the basis at every cell, (2, h, w), factored into rows and columns."""
-        x, y, roll, zoom, stretch, shear, tilt_x, tilt_y = self.parameters
-        u, v = self._centred(*cells.centres())
-        across, down = x + (zoom + stretch + tilt_x * u) * u, y + (zoom - stretch + tilt_y * v) * v
-        rows = upload(np.stack([across, shear - roll + tilt_y * u, u]), device)
-        columns = upload(np.stack([v, down, shear + roll + tilt_x * v]), device)
-        return torch.stack(
-            [torch.addcmul(rows[0], rows[1], columns[0]), torch.addcmul(columns[1], columns[2], rows[2])]
-        )
+        """At every cell: (2, h, w)."""
+        return global_flows([self], cells, device)[:, 0]
 
-    def _centred(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def centred(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (x - self.width / 2) / self.radius, (y - self.height / 2) / self.radius
+
+
+def global_flows(motions: Sequence[GlobalMotion], cells: Cells, device: torch.device) -> Tensor:
+    """The sum of the basis at every cell, (2, N, h, w), factored into rows and columns."""
+    x, y, roll, zoom, stretch, shear, tilt_x, tilt_y = np.stack([each.parameters for each in motions], 1)[
+        ..., None, None
+    ]
+    u, v = motions[0].centred(*cells.centres())
+    across, down = x + (zoom + stretch + tilt_x * u) * u, y + (zoom - stretch + tilt_y * v) * v
+    rows = upload(np.stack(np.broadcast_arrays(across, shear - roll + tilt_y * u, u)), device)
+    columns = upload(np.stack(np.broadcast_arrays(v, down, shear + roll + tilt_x * v)), device)
+    return torch.stack([torch.addcmul(rows[0], rows[1], columns[0]), torch.addcmul(columns[1], columns[2], rows[2])])

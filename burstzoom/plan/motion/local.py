@@ -1,4 +1,4 @@
-"""Local motion: what is left of each block's flow after the global motion, (2, blocks down, blocks across), in quads.
+"""Local motion: what is left of each block's flow after the global motion, (2, ..., blocks down, across), in quads.
 
 It is exactly zero wherever it does not explain the frame clearly better, so still scenes lose nothing by it.
 """
@@ -24,19 +24,19 @@ def breaks(local: Tensor, side: int) -> Tensor:
 def bend(local: Tensor) -> Tensor:
     """The squared change from block to block. A clean break has none: on one side or the other, the flow goes on."""
     padded = pad(local, 1, 1, 1, 1)
-    pairs = (padded[:, 1:-1, :-2], padded[:, 1:-1, 2:]), (padded[:, :-2, 1:-1], padded[:, 2:, 1:-1])
+    pairs = (padded[..., 1:-1, :-2], padded[..., 1:-1, 2:]), (padded[..., :-2, 1:-1], padded[..., 2:, 1:-1])
     along_x, along_y = (torch.minimum(*((side - local).square().sum(0) for side in pair)) for pair in pairs)
     return along_x + along_y
 
 
 def settle(equations: Tensor, local: Tensor, side: int, steps: tuple[int, ...]) -> Tensor:
     """A Lucas-Kanade step in which each block's window grows, by `steps`, over the neighbours that move as it does."""
-    height, width = local.shape[1:]
+    height, width = local.shape[-2:]
     batches = [([each], share) for ring, share in AROUND for each in ring] if local.is_cpu else AROUND  # fewer launches
     for number, step in enumerate(steps):
         padded, total = F.pad(torch.cat([equations, local]), (step,) * 4), equations.clone()
         for offsets, share in batches:
-            shifted = [padded[:, step + dy * step :, step + dx * step :][:, :height, :width] for dy, dx in offsets]
+            shifted = [padded[..., step + dy * step :, step + dx * step :][..., :height, :width] for dy, dx in offsets]
             others = torch.stack(shifted, 1) if len(shifted) > 1 else shifted[0][:, None]
             apart = others[5:] - local[:, None]
             distance = torch.addcmul(apart[0].square(), apart[1], apart[1])
