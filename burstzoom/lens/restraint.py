@@ -1,5 +1,7 @@
 """Restraint where deconvolution magnifies the merge's faults: in plain and blown areas, and along strong edges."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -7,19 +9,29 @@ from burstzoom.imaging.filters import blur, differences, dilate, enlarge, pad, p
 from burstzoom.imaging.formation import sum_colours
 from burstzoom.methods.context import Context
 
-MOST_GAIN, LEAST_DETAIL = 3, 0.15  # the latter in the context's unit; on our simulator they cost under 0.1 dB
+MOST_GAIN = 3
+PLAIN, DETAILED = 0.2, 0.3  # in the context's unit. The noise that a merge leaves in a sky seldom reaches the first
 NEARLY_CLIPPED = 0.9  # of the clip level
 # These two were set by eye, as the least that leaves no zipper in a phone's burst of stained glass.
 ZIPPER = 0.04  # of an edge's height: a wave along it that is stronger is the scene's own
 STRAIGHT = 0.75, 0.9  # the share of the gradient's energy that lies across a row or column, for a part and for all
 
 
-def in_proportion(change: Tensor, context: Context) -> Tensor:
+def in_proportion(restore: Callable[[], Tensor], context: Context) -> Tensor:
     """Deconvolution only magnifies detail. Where there is none, or the change is many times as large, it fades out."""
-    added, detail = (blur(pool(sum_colours(each.square()), 4)) / 3 for each in (change / context.unit, context.detail))
-    detail = detail.sqrt_().clamp_(min=LEAST_DETAIL)
-    share = torch.minimum(detail / LEAST_DETAIL - 1, 2 - added.sqrt_() / (MOST_GAIN * detail))
+    detail = pad(_strength(context.detail)[..., 2:-2, 2:-2], 2, 2, 2, 2).clamp_(min=PLAIN)  # a patch's rim is noisier
+    if detail.is_cpu and (detail == PLAIN).all():  # asking a GPU would make it wait
+        return torch.zeros_like(context.detail)
+    change = restore()
+    share = torch.minimum(
+        (detail - PLAIN) / (DETAILED - PLAIN), 2 - _strength(change / context.unit) / (MOST_GAIN * detail)
+    )
     return change.mul_(enlarge(share.clamp_(0, 1), 4))
+
+
+def _strength(image: Tensor) -> Tensor:
+    """The root mean square around each quad."""
+    return (blur(pool(sum_colours(image.square()), 4)) / 3).sqrt_()
 
 
 def restrained(change: Tensor, image: Tensor, clip: Tensor) -> Tensor:

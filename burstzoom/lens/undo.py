@@ -56,7 +56,8 @@ class Deblur:
 
         def restore(image: Tensor, sums: Sums, patch: Patch) -> Tensor:
             merged = describe_merge(image, sums, patch)
-            return restrained(in_proportion(self.networks.restorer(merged, blur), merged.context), image, sums.clip)
+            change = in_proportion(lambda: self.networks.restorer(merged, blur), merged.context)
+            return restrained(change, image, sums.clip)
 
         return changed(model, patch, grid, [(self.amount * self.lens.blur.belief, restore), *more])
 

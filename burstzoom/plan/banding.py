@@ -6,6 +6,7 @@ line of the scene is never taken for one, and a camera that did not move keeps i
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -54,7 +55,7 @@ class _Lines:
         means, self.greens = sites.mean(2), torch.stack([sites[:, 0, 1], sites[:, 1, 0]], 1).mean(0)
         frames, _, count, across = means.shape
         places = lattice(count, across, means.device)
-        centres = (places + 0.5).cpu().numpy() * [[[run]], [[1]]] + [[[0]], [[lines.start]]]
+        centres = (np.indices((count, across))[::-1] + 0.5) * [[[run]], [[1]]] + [[[0]], [[lines.start]]]
         basis = upload(motions[0].basis(*centres[:: 1 - 2 * axis]), means.device)
         flows = torch.stack([torch.tensordot(upload(each.parameters, means.device), basis, 1) for each in motions])
         piece, line = places[0] + flows[:, axis] / run, places[1] + flows[:, 1 - axis]
@@ -77,7 +78,7 @@ class _Lines:
     def are_banded(self) -> bool:
         first, second = self._halves(self.values)
         shared, each = (first * second).mean(), (first.square() + second.square()).mean() / 2
-        return bool(shared > FAINTEST**2 * self.sample_variance and shared > LEAST_AGREEMENT * each)
+        return bool(shared > torch.maximum(FAINTEST**2 * self.sample_variance, LEAST_AGREEMENT * each))
 
     def offsets(self) -> Tensor:
         """A first fit tells how much is fixed and how much changes, which are the priors of a second."""

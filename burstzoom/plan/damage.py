@@ -86,8 +86,8 @@ def _is_outvoted(views: Sequence[_View]) -> bool:
     disputed = 2 * against > cast
     plain, gross = (disputed & ((cast > 0) & ~disputed).any(0)).float().unbind(1)
     areas, lines = gross.mean((1, 2)), plain.mean(1).amax(1).maximum(plain.mean(2).amax(1))
-    usual_area, usual_line = (float(each[1:].quantile(0.5, interpolation="higher")) for each in (areas, lines))
-    return bool(areas[0] > max(LEAST_AREA, 3 * usual_area) or lines[0] > max(LEAST_LINE, 1.5 * usual_line))
+    usual_area, usual_line = (each[1:].quantile(0.5, interpolation="higher") for each in (areas, lines))
+    return bool((areas[0] > (3 * usual_area).clamp(LEAST_AREA)) | (lines[0] > (1.5 * usual_line).clamp(LEAST_LINE)))
 
 
 def _squares(source: Source, scores: Tensor, side: int) -> Tensor:
@@ -104,7 +104,7 @@ def _is_filled(squares: Tensor, source: Source) -> bool:
     highest = squares.amax((2, 3))
     constant = (highest == squares.amin((2, 3))).all(1) & (highest.amax(1) < 0.9 * source.white)
     zeros = torch.cat([squares.amax(2), squares.amax(3)]) <= 0
-    return bool(constant.any() or (zeros.sum(1) > 1).any())
+    return bool(constant.any() | (zeros.sum(1) > 1).any())
 
 
 def _is_unnatural(squares: Tensor, thumbnail: Thumbnail) -> bool:
@@ -119,4 +119,4 @@ def _is_unnatural(squares: Tensor, thumbnail: Thumbnail) -> bool:
     correlation = torch.stack([(scaled[..., lag:] * scaled[..., :-lag]).mean(3).abs() for lag in (1, 2)]).amax(0)
     clipped = (lines > 0.995 * lines.amax(3, keepdim=True)).sum((3, 4)) > 4  # glitter is wild too, but it clips
     junk = wild.flatten(3).all(3) & (correlation < MOST_CORRELATION) & ~clipped
-    return bool(junk.any() or (zeros[..., 1:-1] & lit[..., :-2] & lit[..., 2:]).any())
+    return bool(junk.any() | (zeros[..., 1:-1] & lit[..., :-2] & lit[..., 2:]).any())

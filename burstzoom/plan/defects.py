@@ -63,8 +63,8 @@ def repair_defects(sources: Sequence[Source], noise: Noise) -> list[Source]:
         gains = upload(first.frame.balance, low.device)[first.colours(wide)]
         kinds, change = ((1, low), (-1, high)), high - low
         found = torch.cat([_spikes(each, change, gains, sign, noise, period, len(examined)) for sign, each in kinds])
-        found = found[(found[:, 1] >= inner.start) & (found[:, 1] < inner.stop)]
-        found = found[_stand_out_in_most(frames, found, period, first.white)]
+        own = (found[:, 1] >= inner.start) & (found[:, 1] < inner.stop)
+        found = found[own & _stand_out_in_most(frames, found, period, first.white)]
         return [found + upload([0, wide.start, 0], found.device, None)]
 
     where = by_bands(search, height, first.area.width, first.device)[0].T.cpu().numpy()
@@ -93,8 +93,7 @@ def find_fixed_points(sources: Sequence[Source], motions: Sequence[GlobalMotion]
         counts = [source.counts(wide, slice(None)) for source in sources]
         mean = first.linear(reduce(Tensor.add_, counts[1:], counts[0].clone()) / frames)
         gains = upload(first.frame.balance, mean.device)[first.colours(wide)]
-        places = _lone_points(mean, gains, noise, period, frames)
-        plane, row, column = places[(places[:, 1] >= inner.start) & (places[:, 1] < inner.stop)].T
+        plane, row, column = _lone_points(mean, gains, noise, period, frames).T
 
         dy, dx = upload(period * RING[:4].T[..., None], mean.device, None)
         ys, xs = 2 * (row + dy) + plane // 2, 2 * (column + dx) + plane % 2
@@ -102,8 +101,8 @@ def find_fixed_points(sources: Sequence[Source], motions: Sequence[GlobalMotion]
         variance, usual = 1.25 * noise.variance(mean[plane, row, column]) * span**2, excess.mean(0)
         scatter = (excess - usual).square().sum(0) / (frames - 1)
         variance += 4 * (scatter - variance).relu_()  # few frames may understate the scene's own
-        found = torch.stack([plane, row + wide.start, column], 1)[usual.square() > CERTAINTY**2 * variance / frames]
-        return [found]
+        found = (usual.square() > CERTAINTY**2 * variance / frames) & (row >= inner.start) & (row < inner.stop)
+        return [torch.stack([plane, row + wide.start, column], 1)[found]]
 
     found = by_bands(search, height, width, first.device)[0].cpu().numpy().T
     return reduce(_completed, (2, 1, 2), found[:, _has_moved(motions, found[2], found[1])])

@@ -37,7 +37,7 @@ def noise_of_frame(source: Source, floored: bool, others: Sequence[Source] = ())
     period = source.frame.colours.shape[-1]
     strips = (each.values(rows) for each in (source, *others) for rows in _strips(source))
     windows = [spatial_variances(each[:, ::period, ::period]) for each in strips]
-    means, variances = (torch.cat([part.flatten() for part in each]).cpu().numpy() for each in zip(*windows))
+    means, variances = torch.cat([torch.stack(each).flatten(1) for each in windows], 1).cpu().numpy()
     unclipped = means < 0.8 * source.white
     return _with_rounding(fit_noise(means[unclipped], variances[unclipped], floored=floored), source)
 
@@ -50,14 +50,13 @@ def noise_of_burst(
     if comparisons:
         unclipped = dilate(pool((peak > 0.9 * source.white).float(), WINDOW // 2)) == 0
         busy = blur(pool(comparisons[0].detail[:, 0].sum(0), 2)) / (pool(level.image, WINDOW).relu() + 0.02)
-        plain = unclipped & (busy <= np.quantile(busy[unclipped].cpu().numpy() if unclipped.any() else 0, PLAINEST))
-        usable = torch.cat([plain & (pool(each.inside, WINDOW) == 1) for each in comparisons])
+        inside = torch.cat([pool(each.inside, WINDOW) for each in comparisons]) == 1
         # Reading the reference between its cells takes a tenth off its noise.
         variances = torch.cat([pool(each.residual.square(), WINDOW) for each in comparisons]) / (
             1.9 * level.noise_share
         )
-        means = pool(level.image, WINDOW).expand_as(variances)
-        between = fit_noise(means[usable].cpu().numpy(), variances[usable].cpu().numpy(), floored=floored)
+        maps = torch.broadcast_tensors(busy.where(unclipped, torch.nan), inside, pool(level.image, WINDOW), variances)
+        between = _noise_where_plain(torch.stack(maps).cpu().numpy(), floored)
         most = max(30 * alone.typical, HIDDEN_NOISE) if source.frame.demosaicked else 1.3 * alone.typical
         if between and between.typical < most:  # or else all of the scene moves
             measured = _with_rounding(between, source)
@@ -69,6 +68,14 @@ def noise_of_burst(
         if (0.6 if comparisons else 0.3) < stated.typical / measured.typical < 1.5:
             return _with_rounding(stated, source)
     return measured
+
+
+def _noise_where_plain(maps: np.ndarray, floored: bool) -> Noise | None:
+    busy, inside, means, variances = maps
+    if np.isnan(busy).all():
+        return None
+    usable = (busy <= np.nanquantile(busy[0], PLAINEST)) & (inside > 0)
+    return fit_noise(means[usable], variances[usable], floored=floored)
 
 
 def noise_at_iso(noise: Noise, measured_on: Source, source: Source) -> Noise:

@@ -121,7 +121,7 @@ def plan_merge(
 
 
 def _choose(sheet: ContactSheet, named: int | None, crop: Box | None) -> _Choice:
-    matches = sheet.typical() if named is None else sheet.matches(named)
+    matches = sheet.typical if named is None else sheet.matches(named)
     view, count = sheet.sources[named or 0].frame.view, len(matches)
     subject, background = _track(crop, sheet, matches, named or 0) if crop else np.zeros((2, count, 2))
     is_lost = np.isnan(subject[:, 0])

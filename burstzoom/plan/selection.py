@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -97,6 +98,7 @@ class ContactSheet:
             del left[chosen]
         return choose_reference(gains, sharpness)
 
+    @cached_property
     def typical(self) -> list[Match]:
         """The matches of all frames with one that most of them resemble."""
         count, tried, area = len(self.sources), {}, self.sources[0].area._replace(x=0, y=0)

@@ -34,11 +34,12 @@ def contact_sheet(sources: Sequence[Source], noise: Noise, named: int | None) ->
         return ContactSheet(sources, list(thumbnails))
 
     sheet = sheet_of(sources, {})
+    peers = _peers(sheet, named)
     for explained in FLICKER_ROUNDS:
-        if not (changed := _without_flicker(sheet, _peers(sheet, named), explained)):
+        if not (changed := _without_flicker(sheet, peers, explained)):
             break
         sheet = sheet_of(sheet.sources, changed)
-    peers = _peers(sheet, named)
+        peers = _peers(sheet, named)
     noise = noises[min(peers)]
     where = find_fixed_points([sheet.sources[index] for index in peers], list(peers.values()), noise)
     sheet = replace(sheet, sources=repaired(sheet.sources, where))
@@ -48,7 +49,7 @@ def contact_sheet(sources: Sequence[Source], noise: Noise, named: int | None) ->
 
 def _peers(sheet: ContactSheet, named: int | None) -> dict[int, GlobalMotion]:
     """The frames of the burst's scene that share its commonest exposure."""
-    matches = sheet.typical() if named is None else sheet.matches(named)
+    matches = sheet.typical if named is None else sheet.matches(named)
     stops = np.log(rough_exposures(sheet.sources))
     near = (abs(stops - stops[:, None]) < np.log(ONE_EXPOSURE)) & [each.likeness > ALIKE for each in matches]
     return {int(index): matches[index].motion for index in np.flatnonzero(near[near.sum(1).argmax()])}

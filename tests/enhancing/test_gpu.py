@@ -88,9 +88,9 @@ def test_the_played_gpu_refuses_what_a_real_one_would():
 
 
 def test_each_further_frame_costs_no_more_than_it_did():
-    three, five = (count_drawn((256, 256), frames, EnhanceSettings()) for frames in (3, 5))
-    assert 1 < (five.uploaded_mib - three.uploaded_mib) / (2 * 256 * 256 * 2 / 2**20) < 3  # with its flow and trust
-    assert (five.launches - three.launches) / 2 < 4000 and (five.waits - three.waits) / 2 < 56
+    few, more = (count_drawn((128, 128), frames, EnhanceSettings()) for frames in (8, 12))
+    assert 1 <= (more.uploaded_mib - few.uploaded_mib) / (4 * 128 * 128 * 2 / 2**20) < 2  # with its rows of flow
+    assert (more.launches - few.launches) / 4 < 250 and more.launches < 11_000 and more.waits < 80
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The shipped lens stage, after either method."""
 
-import copy
 import struct
 
 import numpy as np
@@ -11,12 +10,10 @@ from lenses import deblur_of, fringed_burst, restore, through_lens
 from shots import enhance, load, opcode_list
 from shots import shoot as shoot_files
 
-from burstzoom.bench.stand_in import STAND_IN, stand_in
 from burstzoom.core.frame import BAYER, FULL_COLOUR, MONOCHROME
 from burstzoom.data.synthetic import X_TRANS
 from burstzoom.imaging.resample import Grid
 from burstzoom.lens.restorer import Restorer
-from burstzoom.plan.planner import plan_merge
 from burstzoom.render.finish import Finish
 from burstzoom.render.tiles import Render, reconstruct
 
@@ -60,6 +57,16 @@ def test_a_restorer_that_runs_wild_leaves_a_plain_sky_alone(units, monkeypatch):
     assert change[8:-8, 8:120].mean() > 1e-3 and change[8:-8, 190:-8].max() < 1e-3
 
 
+def test_a_tile_of_sky_is_spared_the_restorer(monkeypatch):
+    planned, calls, forward = plan(shoot(np.where(np.arange(1024)[:, None] < 400, SOFT, 0.4), 8)), [], Restorer.forward
+    monkeypatch.setattr(Restorer, "forward", lambda *arguments: calls.append(1) or forward(*arguments))
+    grid, deblur = Grid.covering(*SIZE, 2), deblur_of(planned)
+    with torch.no_grad():
+        whole = reconstruct(planned, model(), grid, deblur=deblur)[:, 80:176, 220:260]
+        sky = reconstruct(planned, model(), Grid(grid.x.part(220, 40), grid.y.part(80, 96)), deblur=deblur)
+    assert len(calls) == 1 and (sky - whole).abs().max() < 1e-3
+
+
 @pytest.mark.parametrize("level", [0.6, 8])
 def test_a_light_gets_no_dark_ring(level):
     y, x = (np.mgrid[:1024, :1024] - 512) / FINE
@@ -99,17 +106,3 @@ def test_tiles_leave_no_seams(method, scale, noise, monkeypatch):
         bands = Render(planned, model(method), size, Finish(), deblur=deblur, device=CPU)
         pictures.append(shown(np.concatenate(list(bands)) / 65535 + 0.002))
     assert np.abs(pictures[0] - pictures[1]).max() < 1 / 255
-
-
-def test_a_tile_waits_only_once_for_its_device():
-    frames, method, deblur = (
-        fringed_burst(2, 3),
-        copy.deepcopy(model()),
-        copy.deepcopy(deblur_of(plan(fringed_burst(2, 3)))),
-    )
-    with stand_in() as counts, torch.no_grad():
-        planned = plan_merge(frames, reference=0, device=STAND_IN)
-        method.to(STAND_IN), deblur.networks.to(STAND_IN), planned.stack.guesses
-        counts.waits = 0
-        image = reconstruct(planned, method, Grid.covering(*SIZE, 2.5), deblur=deblur)
-    assert counts.waits == 1 and image.shape == (3, 320, 400)

@@ -1,12 +1,12 @@
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from bursts import BALANCE, CPU, DAY, FINE, HEIGHT, NIGHT, SIZE, WIDTH, leaves, look, model, plan, sense, shoot, shown
-from torch.utils._python_dispatch import TorchDispatchMode
+from lenses import deblur_of, fringed_burst
 
+from burstzoom.bench.stand_in import STAND_IN, stand_in
 from burstzoom.core.camera import Camera, Lens, Radial
 from burstzoom.core.frame import BAYER
 from burstzoom.core.settings import METHODS
@@ -14,6 +14,7 @@ from burstzoom.core.spaces import SPACES
 from burstzoom.data.synthetic import X_TRANS
 from burstzoom.imaging.resample import Grid
 from burstzoom.methods.base import feature_dtype
+from burstzoom.plan.planner import plan_merge
 from burstzoom.render import tiles as render
 from burstzoom.render.finish import Finish, PictureFinish
 from burstzoom.render.tiles import Render
@@ -77,25 +78,16 @@ def test_running_out_of_memory_goes_on_with_smaller_tiles(monkeypatch, notes):
     assert "64 pixels" in notes.text
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("colours", [BAYER, X_TRANS])
-@pytest.mark.parametrize("gain", [1, 8])
-def test_a_tile_stays_on_its_device_and_never_waits_for_it(method, colours, gain):
-    """Tensors on the meta device hold no data, so reading one back fails; the mode finds any left on the CPU."""
-
-    class OneDevice(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            devices = {each.device for each in args if isinstance(each, torch.Tensor) and each.ndim}
-            assert len(devices) < 2, function
-            return function(*args, **kwargs or {})
-
+@pytest.mark.parametrize(("colours", "gain"), [(BAYER, 8), (X_TRANS, 1)])
+def test_a_tile_waits_only_once_for_its_device(colours, gain):
     frames = shoot(leaves(), 1, colours=colours, gain=gain) + shoot(leaves(), 3, colours=colours)[1:]
-    meta, planned = torch.device("meta"), plan(frames)
-    layers = [replace(each, source=replace(each.source, device=meta)) for each in planned.stack.layers]
-    planned = replace(planned, stack=replace(planned.stack, layers=layers))
-    with torch.no_grad(), OneDevice():
-        image = render.reconstruct(planned, copy.deepcopy(model(method)).to(meta), Grid.covering(*SIZE, 2.5))
-    assert image.device == meta and image.shape == (3, 320, 400)
+    deblur, grid = copy.deepcopy(deblur_of(plan(fringed_burst(2, 3)))), Grid.covering(40, 40, 2.5)
+    with stand_in() as counts, torch.no_grad():
+        planned = plan_merge(frames, reference=0, device=STAND_IN, refined=False)
+        deblur.networks.to(STAND_IN)
+        for method in [copy.deepcopy(model(name)).to(STAND_IN) for name in METHODS]:
+            counts.waits = 0
+            assert render.reconstruct(planned, method, grid, deblur=deblur).device == STAND_IN and counts.waits == 1
 
 
 emulated_too_slowly = pytest.mark.skipif(feature_dtype(CPU) != torch.bfloat16, reason="this CPU emulates bfloat16")

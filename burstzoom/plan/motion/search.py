@@ -31,11 +31,11 @@ def search(
     *,
     anew: bool,
 ) -> Tensor | None:
-    """The local motion on the level `depth` below the coarsest, from that of the one above. None if nothing moves.
+    """The local motion on the level `depth` below the coarsest, from that of the one above. None if nothing can move.
 
     A frame that had none there is searched only `anew`.
     """
-    if coarser is None and not anew:
+    if not anew and (coarser is None or not coarser.any()):
         return None
     matcher, panned = (
         _Matcher(level, frames, motions, noise, black_error),
@@ -60,7 +60,7 @@ def search(
     local = settle(compare(level, frames, motions, local, noise).equations, local, level.cells.side, (1,))
     better = matcher.cost(matcher.warp(local)) + PREFERENCE < still
     better &= moving & (_share(better) > FEWEST / 4)
-    return local * better if better.any() else None
+    return local * better
 
 
 def _share(blocks: Tensor) -> Tensor:
