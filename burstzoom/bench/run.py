@@ -93,8 +93,10 @@ def _time_large(settings: BenchSettings, progress: Progress) -> _Measured:
     for done, (name, path, weights) in enumerate(chosen):
         progress.advance("Timing", done, len(chosen))
         options = EnhanceSettings(settings.output_scale, method=weights.method, weights=path, device=settings.device)
-        counts = count_drawn(LARGE_SIZE, frames, options) if settings.counts else None
-        rows.append(Row(name, cost=cost_of_drawn(LARGE_SIZE, frames, options, settings.repeats), counts=counts))
+        if settings.counts:
+            rows.append(Row(name, counts=count_drawn(LARGE_SIZE, frames, options)))
+        else:
+            rows.append(Row(name, cost=cost_of_drawn(LARGE_SIZE, frames, options, settings.repeats)))
     return rows, 1, frames, LARGE_SIZE
 
 

@@ -103,7 +103,7 @@ REFERENCE = click.option(
     "--device",
     default=_DEFAULT.device,
     metavar="auto|cpu|cuda|cuda:N|mps",
-    help="'auto' takes a CUDA GPU if there is one.",
+    help="'auto' takes a CUDA or Apple GPU that passes a test, and else the CPU.",
 )
 @click.option(
     "--tile", type=int, metavar="PIXELS", help="Sensor pixels along a tile's side. Smaller needs less memory."

@@ -23,9 +23,8 @@ def in_proportion(restore: Callable[[], Tensor], context: Context) -> Tensor:
     if detail.is_cpu and (detail == PLAIN).all():  # asking a GPU would make it wait
         return torch.zeros_like(context.detail)
     change = restore()
-    share = torch.minimum(
-        (detail - PLAIN) / (DETAILED - PLAIN), 2 - _strength(change / context.unit) / (MOST_GAIN * detail)
-    )
+    gain = _strength(change / context.unit) / detail
+    share = torch.minimum((detail - PLAIN) / (DETAILED - PLAIN), 2 - gain / MOST_GAIN)
     return change.mul_(enlarge(share.clamp_(0, 1), 4))
 
 

@@ -35,9 +35,7 @@ class Sites(NamedTuple):
     def cut(self, frames: Sequence[tuple[Source, Noise]]) -> Squares:
         """Frame after frame."""
         values, colours = zip(*(source.windows(self.corners, self.side) for source, _ in frames))
-        facts = np.repeat(
-            [[*source.frame.balance, *noise, source.white] for source, noise in frames], len(self.corners), 0
-        )
+        facts = [[*source.frame.balance, *noise, source.white] for source, noise in frames for _ in self.corners]
         on_device = upload(facts, values[0].device)[..., None, None].split([3, 1, 1, 1], 1)
         return Squares(torch.cat(values), colours[0] if colours[0].ndim == 3 else torch.cat(colours), *on_device)
 

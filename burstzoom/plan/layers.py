@@ -120,7 +120,7 @@ class Stack:
     def mean(self, window: Box, values: np.ndarray) -> Tensor:
         """Of the layers' `values`, (N, C), by their weight at each quad of a window: (1, C, h, w)."""
         groups = _Groups(self, window, 1, every_frame=True)
-        totals = (upload(values, self.device)[..., None, None] * groups.weights[:, None]).sum(0)
+        totals = torch.tensordot(upload(values.T, self.device), groups.weights, 1)
         return groups.per_quad(totals / (groups.weights.sum(0) + 1e-20), 2, enlarge)
 
 
@@ -158,11 +158,8 @@ class _Groups:
     @cached_property
     def _flows(self) -> Tensor:
         """(N, 2, blocks down, blocks across)."""
-        motions, blocks, (rows, columns) = (
-            [each.motion for each in self.stack.layers],
-            self.stack.blocks,
-            self._spans(BLOCK),
-        )
+        motions, blocks = [layer.motion for layer in self.stack.layers], self.stack.blocks
+        rows, columns = self._spans(BLOCK)
         cells = Cells(blocks.x + BLOCK * columns.start, blocks.y + BLOCK * rows.start, BLOCK, len(rows), len(columns))
         flow = global_flows([each.whole for each in motions], cells, self.stack.device).movedim(0, 1)
         none = flow.new_zeros(2, 1, 1).expand(-1, blocks.height, blocks.width)
@@ -199,9 +196,8 @@ class _Groups:
         if layers[0] is self.stack.layers[0] and ceilings[0] < PEER_CEILING * self.stack.clip_level:
             _whiten(values[0], layers[0].source, cuts[0])
         # In steps that float32 holds exactly and that never tie, so that every tile puts a sample in the same cell.
-        flow = (
-            self.per_quad(self._flows[chosen], BLOCK, enlarge_flow).mul(FLOW_STEPS).floor_().add_(0.5).div_(FLOW_STEPS)
-        )
+        flow = self.per_quad(self._flows[chosen], BLOCK, enlarge_flow)
+        flow = flow.mul(FLOW_STEPS).floor_().add_(0.5).div_(FLOW_STEPS)
         flow.add_(self._upload((corner - origins)[..., None, None]))
         weights = self.per_quad(self.weights[chosen, None], 2, enlarge)
         guesses = [self._guesses(*each) for each in enumerate(layers) if each[1].source in self.stack.guesses]
@@ -229,17 +225,14 @@ class _Groups:
         return upload(list(map(value, self.stack.layers)), self.stack.device)[:, None, None]
 
     def _spans(self, side: int) -> list[range]:
-        return [
-            range(span.start // side - 1, -(-span.stop // side) + 1) for span in (self.window.rows, self.window.columns)
-        ]
+        spans = self.window.rows, self.window.columns
+        return [range(each.start // side - 1, -(-each.stop // side) + 1) for each in spans]
 
     def _around(self, maps: Sequence[Tensor], side: int) -> Tensor:
         (rows, columns), (height, width) = self._spans(side), maps[0].shape[-2:]
-        cut = torch.stack(
-            [each[..., max(0, rows.start) : rows.stop, max(0, columns.start) : columns.stop] for each in maps]
-        )
+        within = ..., slice(max(0, rows.start), rows.stop), slice(max(0, columns.start), columns.stop)
         beyond = -columns.start, columns.stop - width, -rows.start, rows.stop - height
-        return pad(cut.float(), *(max(0, each) for each in beyond))
+        return pad(torch.stack([each[within] for each in maps]).float(), *(max(0, each) for each in beyond))
 
 
 def _whiten(values: Tensor, source: Source, cut: tuple[slice, slice]) -> None:

@@ -76,9 +76,8 @@ class _Registration:
         """`blown` is what only a shorter exposure can still show."""
         batches: list[Batch] = [(0,), *self._aligned] if 0 in rung else []
         batches += self._batches([index for index in rung if not any(index in each for each in batches)])
-        for batch, layers in zip(
-            batches, in_parallel(partial(self._layers, template, model, blown), batches, self.device)
-        ):
+        work = partial(self._layers, template, model, blown)
+        for batch, layers in zip(batches, in_parallel(work, batches, self.device)):
             self.layers.update(zip(batch, layers))
             self.progress.advance("Aligning", len(self.layers), len(self.sources))
         return [layer for index in rung if (layer := self.layers[index])]
@@ -124,10 +123,8 @@ class _Registration:
         guides = (template.guide(self.sources[index], self.matches[index].gain) for index in batch)
         lumas, colours = map(torch.stack, zip(*guides))
         noise = noise.plus(stack_noises([self._noise_of(index) for index in batch], self.device))
-        wholes, black_error = (
-            [self.matches[index].motion for index in batch],
-            BLACK_ERROR * (batch[0] not in self.peers),
-        )
+        wholes = [self.matches[index].motion for index in batch]
+        black_error = BLACK_ERROR * (batch[0] not in self.peers)
         motions, comparison = template.aligner.align(lumas, wholes, noise, black_error)
         return motions, comparison, template.aligner.warp(colours, motions).movedim(0, 1)
 

@@ -59,8 +59,10 @@ def test_through_a_lens_the_merge_leads_the_sharpened_average():
 
 def test_a_large_burst_is_timed_and_a_gpus_work_counted(monkeypatch):
     monkeypatch.setattr(job, "LARGE_SIZE", (96, 128))
-    header, row = run("--dataset", "large", "--method", "lkr", "--frames", 2, "--counts").stdout.splitlines()[-2:]
-    assert "Merging (s)" in header and "Launches" in header and int(row.split()[-3].replace(",", "")) > 1000
+    options = "--dataset", "large", "--method", "lkr", "--frames", 2
+    assert "Merging (s)" in run(*options).stdout
+    header, row = run(*options, "--counts").stdout.splitlines()[-2:]
+    assert "Time" not in header and "Launches" in header and int(row.split()[-3].replace(",", "")) > 1000
 
 
 def test_a_row_is_timed_and_its_memory_measured(monkeypatch):

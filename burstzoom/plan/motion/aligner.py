@@ -33,18 +33,15 @@ class Motion:
 def flows(motions: Sequence[Motion], blocks: Cells, device: torch.device) -> Tensor:
     """At the centres of the blocks and of a ring around them, so that they can be interpolated up to the edges."""
     side, (wholes, local) = blocks.side, parts(motions)
-    flow = global_flows(
-        wholes, Cells(blocks.x - side, blocks.y - side, side, blocks.height + 2, blocks.width + 2), device
-    )
+    ringed = Cells(blocks.x - side, blocks.y - side, side, blocks.height + 2, blocks.width + 2)
+    flow = global_flows(wholes, ringed, device)
     return flow if local is None else flow + pad(local.to(device), 1, 1, 1, 1)
 
 
 def parts(motions: Sequence[Motion]) -> tuple[list[GlobalMotion], Tensor | None]:
     """The global motions, and the local ones as (2, N, h, w) if there are any."""
-    wholes, some = (
-        [each.whole for each in motions],
-        next((each.local for each in motions if each.local is not None), None),
-    )
+    wholes = [each.whole for each in motions]
+    some = next((each.local for each in motions if each.local is not None), None)
     if some is None:
         return wholes, None
     none = torch.zeros_like(some)
@@ -86,9 +83,9 @@ class Aligner:
             if all(settled):
                 break
         wholes, local = parts(motions)
-        if local is not None and (
-            seconds := second_motions(comparison.equations, level.blocks, [each.whole for each in before], local)
-        ):
+        if local is None:
+            return motions, comparison
+        if seconds := second_motions(comparison.equations, level.blocks, [each.whole for each in before], local):
             filled = fill_in(level, lumas, wholes, local, [seconds.get(*each) for each in enumerate(wholes)], noise)
             for frame in seconds:
                 before[frame] = motions[frame] = Motion(wholes[frame], filled[:, frame])

@@ -42,10 +42,8 @@ def match(
     """A gain that Exif has `stated` stands unless the frames share enough usable tones to tell otherwise."""
     lumas, peaks = torch.stack([each.luma for each in frames]), torch.stack([each.peak for each in frames])
     smoothed, images, device = smooth(reference.luma), halve(smooth(lumas)), lumas.device
-    cells, noises = (
-        Cells(0, 0, 2 * reference.side, *images.shape[1:]),
-        stack_noises([each.noise for each in frames], device),
-    )
+    cells = Cells(0, 0, 2 * reference.side, *images.shape[1:])
+    noises = stack_noises([each.noise for each in frames], device)
     guesses = np.array([each or 0.0 for each in stated])
     guesses = guesses if guesses.all() else np.where(guesses, guesses, _gains_by_rank(reference, lumas, peaks))
 
@@ -62,9 +60,8 @@ def match(
     motions = _correlate(_detail(level.image * lift), _detail(alike * lift), cells, still)
     gains = measured(motions, ROUGH_GAIN_SPREAD)
     level, alike = exposed_alike(gains)
-    noise = reference.noise.plus(
-        stack_noises([each.noise.times(1 / gain) for each, gain in zip(frames, gains)], device)
-    )
+    theirs = stack_noises([each.noise.times(1 / gain) for each, gain in zip(frames, gains)], device)
+    noise = reference.noise.plus(theirs)
     for _ in range(4):
         motions = fit_global(compare(level, alike, motions, None, noise).equations, level.blocks, motions)
 

@@ -55,9 +55,8 @@ class Level:
     def indices(self, cells: Cells, flow: Tensor) -> Tensor:
         """Where in the frames' images of this level `flow` takes the cells: (N, 2, h, w), as `sample` wants them."""
         corner = upload([cells.x / cells.side, cells.y / cells.side], flow.device)[:, None, None]
-        return torch.add(
-            lattice(cells.height, cells.width, flow.device) + corner, flow.movedim(0, 1), alpha=1 / cells.side
-        )
+        places = lattice(cells.height, cells.width, flow.device) + corner
+        return places.add(flow.movedim(0, 1), alpha=1 / cells.side)
 
 
 class Comparison(NamedTuple):

@@ -37,10 +37,8 @@ def search(
     """
     if not anew and (coarser is None or not coarser.any()):
         return None
-    matcher, panned = (
-        _Matcher(level, frames, motions, noise, black_error),
-        -global_flows(motions, level.blocks, frames.device),
-    )
+    matcher = _Matcher(level, frames, motions, noise, black_error)
+    panned = -global_flows(motions, level.blocks, frames.device)
     none, pan = torch.zeros_like(panned), panned.abs().amax((0, 2, 3), keepdim=True)[0]
     # After a far pan, a followed subject may be in view where its background is not.
     still = matcher.cost(matcher.warp(none)) * (matcher.in_view() | (pan >= FAR_PAN * motions[0].radius))
