@@ -167,14 +167,13 @@ class Simulator:
         size = OVERSAMPLE * (side + 2 * MARGIN_PX)
         crops = np.stack([self._crop(picture, size, 1 if each else 3) for picture, each in zip(pictures, plain)])
         curve = srgb_decode(torch.linspace(0, 1, 256, device=self.device))
-        faintness = self._spread(0.002, 0.3) ** (plain & (self.rng.random(self.bursts) < 0.3))  # a sky, a wall, fog
         pixels, turns = upload(crops, self.device, None), self._tensor(matrices, 3)
-        for crop, matrix, glows, faint in zip(pixels, turns, glowing, faintness):
+        for crop, matrix, glows, is_plain in zip(pixels, turns, glowing, plain):
             contrast = self.rng.uniform(1, 1.8) if self.wild and self.rng.random() < 0.2 else 1
             contrast += glows * self.rng.uniform(0.5, 1.5)
             linear = (curve**contrast).index_select(0, crop.flatten().int()).view(3, -1)
-            if faint < 1:
-                linear = linear.lerp(linear.mean(1, keepdim=True), 1 - faint)
+            if is_plain and self.rng.random() < 0.3:  # a sky, a wall, fog
+                linear = linear.mean(1, keepdim=True).lerp(linear, 10 ** self.rng.uniform(-2.7, -0.5))
             yield (matrix.clamp(min=0) @ linear).view(3, size, size)
 
     def _defocus(self, light: Tensor, sigma: float, fringing: float) -> tuple[Tensor, Tensor]:
