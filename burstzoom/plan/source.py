@@ -47,7 +47,8 @@ class Source:
     @cached_property
     def brightness(self) -> float:
         """Roughly, from a few rows."""
-        rows = self.frame.window(self.area.rows, self.area.columns)[:, :: -(-self.area.height // 16)]
+        area = self.area
+        rows = self.frame.window(slice(area.y, area.rows.stop, -(-area.height // 16)), area.columns)
         black = self.frame.black_dn
         return max(1e-6, float(np.mean((rows.mean((1, 2)) - black) / (self.frame.white_dn - black))))
 
